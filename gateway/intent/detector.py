@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from gateway.intent import examples
 from gateway.intent.approved.matcher import Matcher
 from gateway.intent.arithmetic import read_arithmetic
+from gateway.intent.directory import Directory
 from gateway.intent.entities.choice import Choice, Lookup
 from gateway.intent.entities.names import Named
 from gateway.intent.entities.nouns import Nouns, TooManyReadings
@@ -22,17 +23,19 @@ from gateway.intent.paging import read_more
 from gateway.intent.times import read_time
 from mcp_servers.common import clock
 from mcp_servers.common.caller import Caller, Scope
+from mcp_servers.common.errors import TooLarge
+from mcp_servers.common.threads import in_thread
 from mcp_servers.graph.registry import Registry
 from mcp_servers.graph.store import Graph
 
 # A message that needs more is left to the model.
 MAX_LOOKUPS = 12
-ENTITIES_PER_LOOKUP = 20
 
 
 class Detector:
     def __init__(self, graph: Graph, now: Callable[[], datetime] = clock.now, approved: Matcher | None = None) -> None:
         self._graph = graph
+        self._directory = Directory(graph)
         self._approved = approved
         self._now = now
         self._vocabularies: dict[str, Vocabulary] = {}
@@ -53,7 +56,7 @@ class Detector:
 
         vocabulary = await self._vocabulary(caller)
         intent = await self._about_the_graph(caller, message, vocabulary)
-        if intent.tool is None and (corrected := message.corrected(vocabulary.speller.correct)) != message:
+        if intent.tool is None and (corrected := message.corrected(vocabulary.speller.correct)):
             retried = await self._about_the_graph(caller, corrected, vocabulary)
             return replace(retried, confidence=LOOSE) if retried.tool else intent
         return intent
@@ -82,10 +85,14 @@ class Detector:
         while lookup := choice.advance(found):
             if len(found) == MAX_LOOKUPS:
                 return Intent()
-            entities = await self._graph.named(caller, lookup.text, lookup.types or None, ENTITIES_PER_LOOKUP)
-            found[lookup] = [Named(entity.id, entity.type, entity.key, entity.name) for entity in entities]
+            try:
+                found[lookup] = await self._directory.find(caller, vocabulary.registry, lookup)
+            except (TimeoutError, TooLarge):
+                return Intent()
         intent = choice.intent()
-        return replace(intent, keywords=message.keywords) if intent.tool else replace(intent, unread=nouns.unread)
+        if intent.tool:
+            return replace(intent, keywords=message.keywords)
+        return Intent(reading=intent.reading, unread=nouns.unread)
 
     async def _vocabulary(self, caller: Caller) -> Vocabulary:
         registry = await self._graph.registry(caller)
@@ -93,7 +100,7 @@ class Detector:
             return current
         async with self._building[caller.project_id]:
             earlier = self._vocabularies.get(caller.project_id)
-            built = self._current(caller, registry) or await asyncio.to_thread(Vocabulary, registry, earlier)
+            built = self._current(caller, registry) or await in_thread(Vocabulary, registry, earlier)
             self._vocabularies[caller.project_id] = built
             return built
 

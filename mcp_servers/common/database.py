@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from mcp_servers.common import engines
 from mcp_servers.common.errors import Unavailable
+from mcp_servers.common.longreads import LongReads
 from mcp_servers.common.transaction import Event, Journal, Transaction
 from mcp_servers.common.writer import Job, Writer, unavailable
 
@@ -27,6 +28,7 @@ class Database:
         self.url = engines.parse_url(url)
         self.dialect = self.url.drivername
         self._readers = engines.reading_engine(self.url)
+        self.long_reads = LongReads(self.url)
         self._writer = Writer(engines.writing_engine(self.url), journal, self._finish)
         self._listeners: dict[str, list[Listener]] = {}
         self._reading: set[asyncio.Task[Any]] = set()
@@ -71,6 +73,7 @@ class Database:
     async def close(self) -> None:
         self._closed = True
         await self._writer.close()
+        await self.long_reads.close()
         await asyncio.gather(*self._reading, return_exceptions=True)
         await self._readers.dispose()
 

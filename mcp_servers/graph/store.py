@@ -7,11 +7,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, TypeVar
+from weakref import WeakValueDictionary
 
+from mcp_servers.common import longreads
 from mcp_servers.common.cache import ProjectCache
 from mcp_servers.common.caller import Caller, Scope
 from mcp_servers.common.context import Context
+from mcp_servers.common.errors import TooLarge
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 from mcp_servers.graph import jsonlines
 from mcp_servers.graph.arguments import Reference
 from mcp_servers.graph.reading import lookup
@@ -26,6 +30,8 @@ from mcp_servers.graph.writing.removal import Removal, take_back
 from mcp_servers.graph.writing.spool import Spool
 
 T = TypeVar("T")
+
+READS_PER_USER = longreads.THREADS // 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,16 +59,21 @@ class Graph:
         self.context = context
         self._generations = Generations()
         self._registries = ProjectCache(context.database, [GRAPH_CHANGED], self._load_registry)
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def registry(self, caller: Caller) -> Registry:
         """The same object until the graph changes. Whoever shows it to the caller checks the scopes."""
         return await self._registries.get(caller.project_id)
 
     async def read(self, caller: Caller, work: Callable[[View], T], scope: Scope = Scope.DATA_READ) -> T:
+        """Runs `work` in a thread, within the time limit of a query."""
         caller.require(scope)
-        return await self.context.database.read(
-            lambda connection: work(self._generations.view(connection, caller)), snapshot=True
-        )
+        seconds = self.context.limits.query_seconds
+        try:
+            return await self._read(caller, work, seconds)
+        except TimeoutError:
+            message = f"The graph query was stopped at the time limit of {seconds:g} s (limits.query_seconds)."
+            raise TooLarge(f"{message} Filter more narrowly, or take fewer steps.", code="time_limit") from None
 
     async def named(
         self, caller: Caller, text: str, type_names: Sequence[str] | None = None, limit: int = 10
@@ -92,6 +103,7 @@ class Graph:
 
     async def export(self, caller: Caller, file: IO[bytes], progress: Progress = _PLAIN.progress) -> None:
         """Writes one generation to a temporary file, and rewinds it."""
+        caller.require(Scope.ADMIN)
 
         def write(view: View) -> None:
             file.seek(0)
@@ -99,7 +111,7 @@ class Graph:
             jsonlines.write_graph(view, file, progress)
             file.seek(0)
 
-        await self.read(caller, write, Scope.ADMIN)
+        await self._read(caller, write, None)
         await self.context.database.write(lambda transaction: transaction.record(caller, "graph.export", "graph"))
 
     async def delete_entity(self, caller: Caller, reference: Reference) -> tuple[Entity, Json]:
@@ -130,6 +142,12 @@ class Graph:
                 async with _spooled(records, how.origin) as spool:
                     return await _write(change, spool, how)
 
+    async def _read(self, caller: Caller, work: Callable[[View], T], seconds: float | None) -> T:
+        async with self._shares.setdefault(caller.user_id, asyncio.Semaphore(READS_PER_USER)):
+            return await self.context.database.long_reads.read(
+                lambda connection: work(self._generations.view(connection, caller)), seconds
+            )
+
     def _changing(self, caller: Caller, how: Adding = _PLAIN) -> AbstractAsyncContextManager[Change]:
         def waiting() -> None:
             how.progress("Waiting for another import", 0)
@@ -137,6 +155,7 @@ class Graph:
         return changing(self.context.database, self._generations, caller, how.patience, waiting)
 
     async def _load_registry(self, project_id: str) -> Registry:
+        # Every turn needs it, so it does not queue behind long reads.
         return await self.context.database.read(
             lambda connection: self._generations.open(connection, project_id)[1], snapshot=True
         )
@@ -146,7 +165,7 @@ class Graph:
 async def _spooled(records: Iterable[Record], origin: Origin) -> AsyncIterator[Spool]:
     spool = Spool(origin)
     try:
-        await asyncio.to_thread(spool.fill, records)
+        await in_thread(spool.fill, records)
         yield spool
     finally:
         await asyncio.to_thread(spool.close)

@@ -8,6 +8,7 @@ from mcp_servers.common.caller import Caller, Scope
 from mcp_servers.common.context import Context
 from mcp_servers.common.errors import BadInput
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 from mcp_servers.common.transaction import Transaction
 from mcp_servers.utilities.extraction import extract, is_pdf
 from mcp_servers.utilities.folder import File, Folder, normalised
@@ -26,47 +27,47 @@ class Files:
     async def under(self, caller: Caller, folder: str = ".") -> list[File]:
         caller.require(Scope.DATA_READ)
         folder = normalised(folder)
-        files = await asyncio.to_thread(self._folder(caller).files)
+        files = await in_thread(self._folder(caller).files)
         return [file for file in files if folder == "." or f"{file.path}/".startswith(f"{folder}/")]
 
     async def location(self, caller: Caller, path: str) -> Path:
         """Where an existing file is."""
         caller.require(Scope.DATA_READ)
         folder = self._folder(caller)
-        return await asyncio.to_thread(lambda: folder.location(folder.find(normalised(path)).path))
+        return await in_thread(lambda: folder.location(folder.find(normalised(path)).path))
 
     async def text(self, caller: Caller, path: str) -> str:
         caller.require(Scope.DATA_READ)
         folder = self._folder(caller)
-        file = await asyncio.to_thread(folder.find, normalised(path))
+        file = await in_thread(folder.find, normalised(path))
         try:
             if not is_pdf(file.path):
-                return await asyncio.to_thread(lambda: extract(folder.location(file.path)))
+                return await in_thread(lambda: extract(folder.location(file.path)))
             async with self._reading:
-                return await asyncio.to_thread(self._index(caller).pdf_text, file)
+                return await in_thread(self._index(caller).pdf_text, file)
         except BadInput as error:
             raise BadInput(f'"{file.path}" {error.message}.', code="unreadable") from None
 
     async def search(self, caller: Caller, question: str, limit: int) -> Json:
         caller.require(Scope.DATA_READ)
         async with self._reading:
-            return await asyncio.to_thread(self._index(caller).search, question, limit)
+            return await in_thread(self._index(caller).search, question, limit)
 
     async def write(
         self, caller: Caller, path: str, content: bytes | Path, *, replace: bool = True
     ) -> tuple[File, bool]:
         """The file, and whether it is new."""
         caller.require(Scope.DATA_WRITE)
-        file, created = await asyncio.to_thread(self._folder(caller).write, normalised(path), content, replace=replace)
+        file, created = await in_thread(self._folder(caller).write, normalised(path), content, replace=replace)
         await self._changed(caller, "file.write", file.path, bytes=file.size, created=created)
         return file, created
 
     async def delete(self, caller: Caller, path: str) -> None:
         caller.require(Scope.DATA_WRITE)
         path = normalised(path)
-        await asyncio.to_thread(self._folder(caller).delete, path)
+        await in_thread(self._folder(caller).delete, path)
         await self._changed(caller, "file.delete", path)
-        await asyncio.to_thread(self._index(caller).forget, path)
+        await in_thread(self._index(caller).forget, path)
 
     async def _changed(self, caller: Caller, action: str, path: str, **details: Any) -> None:
         def record(transaction: Transaction) -> None:

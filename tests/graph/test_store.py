@@ -6,13 +6,15 @@ import pytest
 from sqlalchemy import delete, func, select
 
 from mcp_servers.common.database import Database
-from mcp_servers.common.errors import BadInput, Conflict, NotFound
+from mcp_servers.common.errors import BadInput, Conflict, NotFound, TooLarge
+from mcp_servers.common.limits import Limits
 from mcp_servers.common.schema import metadata, projects
 from mcp_servers.graph.jsonlines import read_records
 from mcp_servers.graph.records import EntityRecord, LinkRecord, Origin, Report, TypeRecord
 from mcp_servers.graph.store import Adding, Graph
 from mcp_servers.graph.writing import change
 from mcp_servers.graph.writing.removal import deletions
+from tests.common.test_longreads import ENDLESS
 from tests.graph.conftest import SHOP
 from tests.support.storage import both_databases, new_tenant
 
@@ -220,3 +222,10 @@ async def test_graph_goes_with_its_project(shop, database):
     await database.write(lambda transaction: transaction.connection.execute(delete(projects)).close())
 
     assert set((await stored_rows(database)).values()) == {0}
+
+
+async def test_a_read_is_stopped_at_the_time_limit_of_a_query(context, admin):
+    graph = Graph(replace(context, limits=Limits(query_seconds=0.1)))
+
+    with pytest.raises(TooLarge, match=r"time limit of 0\.1 s \(limits\.query_seconds\)"):
+        await graph.read(admin, lambda view: view.connection.exec_driver_sql(ENDLESS).all())

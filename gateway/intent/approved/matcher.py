@@ -16,6 +16,7 @@ from mcp_servers.common import clock, jsontext
 from mcp_servers.common.caller import Caller, Scope
 from mcp_servers.common.errors import SaysoError
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 from mcp_servers.common.tools import Effect
 from mcp_servers.queries.approved import ApprovedQueries
 from mcp_servers.queries.library import Shelf, may_run
@@ -70,7 +71,7 @@ class Matcher:
         shelf = await self._queries.library.shelf(caller)
         known = self._books.get(caller.project_id)
         if not known or known[0] is not shelf:
-            building = asyncio.ensure_future(asyncio.to_thread(Phrasebook, shelf.queries, clock.now()))
+            building = asyncio.ensure_future(in_thread(Phrasebook, shelf.queries, clock.now()))
             known = self._books[caller.project_id] = (shelf, building)
         return await asyncio.shield(known[1])
 

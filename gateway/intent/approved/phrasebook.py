@@ -97,7 +97,9 @@ def _steps(
     elif words[at] != _STAND_IN and (following := node.after.get(words[at])):
         yield following, at + 1, places
     if slot := node.after.get(_STAND_IN):
-        yield from ((slot, end, (*places, (at, end))) for end in range(at + 1, len(words) + 1))
+        for end in range(at + 1, len(words) + 1):
+            if end == len(words) or words[end] in slot.after or words[end] in _FILLER or _STAND_IN in slot.after:
+                yield slot, end, (*places, (at, end))
 
 
 def _example(query: Query) -> str | None:

@@ -46,6 +46,8 @@ _HAVE = Phrases("[have|be|be in|in|from|are there|exist|values]")
 
 
 def read_figures(nouns: Nouns, at: int) -> Questions:
+    if not nouns.has_subject:
+        return
     for start in _WHAT_IS.ends(nouns.message.words, at):
         for question in (*_counts(nouns, start), *_breakdowns(nouns, start), *_measures(nouns, start)):
             # "The average of the last five" is more than one call can do.

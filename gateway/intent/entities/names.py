@@ -1,12 +1,17 @@
 """Judges whether an entity that the graph offers is the one that was named."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
 
 from gateway.intent.entities.selection import Doubt, Mention
 from gateway.intent.language.english import FUNCTION_WORDS
 from gateway.intent.language.phrases import Words
 from gateway.intent.language.spelling import is_slip
 from gateway.intent.language.words import key, spaced
+from mcp_servers.graph.words import split
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +20,25 @@ class Named:
     type: str
     key: str
     name: str
+
+
+class NameWords:
+    """The plain words in a project's names and keys, which tell without the database that most texts name nothing."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = frozenset(known)
+        self._by_initial: dict[str, list[str]] = {}
+        for word in self._known:
+            self._by_initial.setdefault(word[0], []).append(word)
+
+    def may_name(self, text: str) -> bool:
+        """False only where `doubt_about` would accept no entity."""
+        unknown = {word for word in split(text) if word.isascii() and word.isalpha()} - self._known
+        return all(map(self._is_a_slip, sorted(unknown, key=len)))
+
+    def _is_a_slip(self, word: str) -> bool:
+        near = process.extract_iter(word, self._by_initial.get(word[0], ()), scorer=OSA.distance, score_cutoff=2)
+        return any(is_slip(word, known) for known, _, _ in near)
 
 
 def doubt_about(mention: Mention, entity: Named) -> int | None:

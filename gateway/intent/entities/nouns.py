@@ -54,7 +54,9 @@ class Nouns:
         self._furthest = 0
         self._words = message.words
         self._nouns = [
-            (at, *found) for at in range(len(self._words)) for found in vocabulary.nouns.read(self._words, at)
+            (at, *found)
+            for at in vocabulary.nouns.starts(self._words)
+            for found in vocabulary.nouns.read(self._words, at)
         ]
         # "Decision records" is a plural.
         self._nouns += [
@@ -63,6 +65,10 @@ class Nouns:
             if not noun.conditions
             for after in _RECORDS.ends(self._words, end)
         ]
+        # Without a word for a type, a property or a relation, a message can only be a name or a search.
+        self.has_subject = bool(
+            self._nouns or vocabulary.owners.starts(self._words) or vocabulary.routes.verbs.starts(message.stems)
+        )
         self.mentions = Mentions(message, vocabulary, self._nouns)
         self._phrases: dict[int, list[tuple[int, Selection]]] = {}
         self._heads: dict[int, list[tuple[int, Selection]]] = {}
@@ -77,12 +83,16 @@ class Nouns:
 
     def phrases(self, at: int) -> list[tuple[int, Selection]]:
         """Entities of one type: "the last 5 approved decisions for Project Atlas"."""
+        if not self._nouns:
+            return []
         if at not in self._phrases:
             self._phrases[at] = [found for end, head in self.heads(at) for found in self.extended(end, head)]
         return self._phrases[at]
 
     def heads(self, at: int) -> list[tuple[int, Selection]]:
         """Up to and including the type's name."""
+        if not self._nouns:
+            return []
         if at not in self._heads:
             self._heads[at] = [
                 (end, found)

@@ -16,6 +16,8 @@ _DOES = Phrases("does | did")
 
 
 def read_roles(nouns: Nouns, at: int) -> Parts:
+    if not nouns.has_subject:
+        return
     for end, link, target in (*_role_first(nouns, at), *_name_first(nouns, at)):
         yield from ((end, found) for found in guessed(nouns.vocabulary, link, target))
 

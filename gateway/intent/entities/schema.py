@@ -60,9 +60,21 @@ _CHANGES = Phrases(
 )
 _LATELY = Phrases("[recently|lately|were made|are there]")
 
+# A question that names neither a type nor the schema asks which types there are, and has only these words.
+_SCHEMA_WORDS = frozenset(phrase[-1] for phrase, _ in Phrases(_SCHEMA).entries())
+_FIXED_WORDS = frozenset(
+    word
+    for phrases in (SHOWING, _WHAT, _TYPES, _SOMETHING, _TO_ASK, _THERE, _HERE, _WHAT_DATA)
+    for phrase, _ in phrases.entries()
+    for word in phrase
+)
+
 
 def read_schema_question(message: Message, vocabulary: Vocabulary) -> Intent | None:
     words = message.words
+    may_name_a_type = bool(vocabulary.nouns.starts(words))
+    if not may_name_a_type and _SCHEMA_WORDS.isdisjoint(words) and not _FIXED_WORDS.issuperset(words):
+        return None
     for at in SHOWING.ends(words, 0):
         starts = _WHAT.ends(words, at)
         if _asks_for_types(words, at, starts, vocabulary):
@@ -71,7 +83,7 @@ def read_schema_question(message: Message, vocabulary: Vocabulary) -> Intent | N
             return Intent("schema-version", EXACT, "schema_version", {}, message.keywords, "Schema version")
         if changes := next(filter(None, (_changes(message, start) for start in starts)), None):
             return changes
-        if len(types := _types_asked_about(words, at, starts, vocabulary)) == 1:
+        if may_name_a_type and len(types := _types_asked_about(words, at, starts, vocabulary)) == 1:
             name = types.pop()
             return Intent("type-info", EXACT, "type_info", {"type_name": name}, message.keywords, f"The type {name}")
     return None

@@ -52,8 +52,10 @@ class Message:
     def keywords(self) -> Words:
         return tuple(dict.fromkeys(word for word in self.words if word not in FUNCTION_WORDS))
 
-    def corrected(self, correct: Callable[[str], str]) -> "Message":
-        return replace(self, words=tuple(map(correct, self.words)))
+    def corrected(self, correct: Callable[[str], str]) -> "Message | None":
+        """Nothing if no word changes."""
+        words = tuple(map(correct, self.words))
+        return None if words == self.words else replace(self, words=words)
 
     def word(self, at: int) -> str:
         """The word at `at`, or nothing past the end."""

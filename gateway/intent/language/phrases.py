@@ -41,6 +41,10 @@ class Lexicon(Generic[T]):
         for word, node in self._after.items():
             yield from (((word, *rest), meaning) for rest, meaning in node.entries())
 
+    def starts(self, words: Words) -> list[int]:
+        """Where a phrase may start."""
+        return [at for at, word in enumerate(words) if word in self._after]
+
     def read(self, words: Words, at: int) -> list[tuple[int, T]]:
         """The end and meaning of each phrase that starts at `at`, longest first."""
         ends = self.ends(words, at)

@@ -1,6 +1,7 @@
 """Slips of the finger. A look-up costs the same however many words are known."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from rapidfuzz.distance import OSA
 
@@ -10,6 +11,7 @@ _SHORTEST_SWAPPED = 4
 _SHORTEST_WITH_A_LETTER_MORE_OR_LESS = 6
 _SHORTEST_WITH_A_WRONG_LETTER = 8
 _LONGEST = 30
+_REMEMBERED_WORDS = 4096
 # Real words that are one slip from another likely name. Whoever asks for contacts does not want contracts.
 _MEANT = """contact contract product produce project protect border order commit comment account amount
     costumer customer employer employee policy student stunt trial trail form from sale seal lead deal
@@ -37,8 +39,9 @@ class Speller:
         for word in self.known:
             for outline in _outlines(word):
                 self._by_outline.setdefault(outline, set()).add(word)
+        self.correct = lru_cache(_REMEMBERED_WORDS)(self._correct)
 
-    def correct(self, typed: str) -> str:
+    def _correct(self, typed: str) -> str:
         """The one known word that this is a slip for, or else the word as typed."""
         if typed in self.known:
             return typed

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 _WORD = re.compile(
     r"""
-      (?<!\w)(?P<quoted>"[^"]+"|“[^”]+”|`[^`]+`|['‘](?:[^'’]|(?<=\w)['’](?=\w))+['’])(?!\w)
+      [a-z]++(?![\w'’\u0300-\u036f])  # Most words. The last branches would find them too, slowly.
+    | (?<!\w)(?P<quoted>"[^"]+"|“[^”]+”|`[^`]+`|['‘](?:[^'’]|(?<=\w)['’](?=\w))+['’])(?!\w)
     | (?:19|20)\d\d-(?:0[1-9]|1[0-2])(?:-\d\d)?(?![\w.,]\d|\w)
     | (?:(?<![\w)%])-|(?<![\w.])\.)?\d+(?:[.,:]\d+)*[^\W_]*
     | n['’]t\b | ['’](?:s|d|m|re|ve|ll)\b
@@ -43,7 +44,7 @@ def split(text: str) -> list[Word]:
     for match in _WORD.finditer(text):
         folded = fold(match[0])
         if folded and folded not in _SEPARATORS and not (folded == "-" and _is_hyphen(text, match.start())):
-            words.append(Word(folded, match.start(), match.end(), quoted=bool(match["quoted"])))
+            words.append(Word(folded, *match.span(), match.lastgroup == "quoted"))
     return words
 
 

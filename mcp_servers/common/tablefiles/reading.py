@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 UNPACKED_FACTOR = 20
 UPLOADS_AT_ONCE = 2
 _REPORT_BYTES = 2**28
-_BATCH = 2048
+# DuckDB holds the GIL while it makes a batch of values.
+_CELLS_AT_ONCE = 5000
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -53,7 +54,7 @@ class TableFile:
         decoded = [place for place, (_, type_) in enumerate(self.columns) if type_ == "JSON"]
         with duckdb.connect(self.file, read_only=True, config={"threads": 1, "memory_limit": "512MB"}) as engine:
             engine.execute(f"SET TimeZone = 'UTC'; FROM {STORED_TABLE}")
-            while batch := engine.fetchmany(_BATCH):
+            while batch := engine.fetchmany(max(_CELLS_AT_ONCE // len(self.columns), 1)):
                 for *values, number in batch:
                     for place in decoded:
                         values[place] = values[place] and json.loads(values[place])

@@ -1,5 +1,7 @@
 """Opens a project's published generation."""
 
+import threading
+
 import msgspec
 from sqlalchemy import Connection, bindparam, select
 
@@ -17,6 +19,7 @@ class Generations:
 
     def __init__(self) -> None:
         self._registries: dict[str, Registry] = {}
+        self._keeping = threading.Lock()
 
     def view(self, connection: Connection, caller: Caller) -> View:
         return View(connection, caller, *self.open(connection, caller.project_id))
@@ -32,7 +35,8 @@ class Generations:
 
     def _keep(self, project_id: str, loaded: Registry) -> Registry:
         """Reads that load one generation at the same time end up with one object."""
-        kept = self._registries.get(project_id, _EMPTY)
-        if loaded.generation > kept.generation:
-            self._registries[project_id] = loaded
+        with self._keeping:
+            kept = self._registries.get(project_id, _EMPTY)
+            if loaded.generation > kept.generation:
+                self._registries[project_id] = loaded
         return kept if kept.generation == loaded.generation else loaded

@@ -1,5 +1,6 @@
 """Full-text search over names, keys and properties. Sensitive properties are never searched."""
 
+import string
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -62,13 +63,26 @@ def search(
     return Found(Page([], 0))
 
 
+def name_words(view: View, limit: int) -> Sequence[str] | None:
+    """The words of the letters a to z that names and keys have had, or nothing if there are more than `limit`."""
+    stored = vocabulary.c
+    query = select(stored.word).where(
+        stored.graph == view.graph,
+        stored.word >= "a",
+        unindexed(stored.field).in_(view.registry.types_by_id),
+        func.rtrim(stored.word, string.ascii_lowercase) == "",
+    )
+    found = view.connection.scalars(query.distinct().limit(limit + 1)).all()
+    return found if len(found) <= limit else None
+
+
 def _readings(view: View, wanted: list[str], fields: set[int]) -> Iterator[tuple[bool, list[Occurrences]]]:
     """The words as typed; then with those that occur nowhere taken loosely; then all loosely."""
     near = cache(partial(_near, view, fields))
     exact = []
     for word in wanted:
         exact.append(_occurrences(view, fields, vocabulary.c.word.in_(words.inflections(word))))
-        # Every word must be found, and most everyday messages that the detector tries as a name end here.
+        # Every word must be found.
         if not (exact[-1] or near(word)):
             return
     if any(exact):

@@ -22,6 +22,7 @@ from mcp_servers.common.errors import Conflict, SaysoError
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.options import note_new_sensitive
 from mcp_servers.common.schema import new_id
+from mcp_servers.common.threads import in_thread
 from mcp_servers.common.transaction import Transaction
 from mcp_servers.graph import schemalog
 from mcp_servers.graph.reading.generations import Generations
@@ -68,7 +69,7 @@ class Change:
         if time.monotonic() > self._last_write + LEASE_SECONDS / 3:
             await self._transact(lambda _: None)
         generation = self.generation - published
-        return await self._database.read(
+        return await self._database.long_reads.read(
             lambda connection: work(View(connection, self.caller, self.graph, self.draft.base, generation, False))
         )
 
@@ -82,7 +83,7 @@ class Change:
 
     async def publish(self, action: str, target: str, /, **details: Any) -> None:
         """Makes the change visible and ends it. `action` and the rest are for the audit log."""
-        base, finished = self.draft.base, await asyncio.to_thread(self.draft.finish)
+        base, finished = self.draft.base, await in_thread(self.draft.finish)
         changes = list(schemalog.differences(base, finished))
         changed = self.draft.touched or (finished.types, finished.relations) != (base.types, base.relations)
         finished = replace(finished, generation=self.generation)

@@ -1,6 +1,5 @@
 """Writes spooled entities as new versions, leaving alone those that would not change."""
 
-import asyncio
 import time
 import uuid
 from collections import defaultdict
@@ -15,6 +14,7 @@ from sqlalchemy import Connection, Row, func, select, update
 from mcp_servers.common import clock
 from mcp_servers.common.errors import Conflict
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 from mcp_servers.graph import values, words
 from mcp_servers.graph.reading.view import View
 from mcp_servers.graph.records import Progress, Report
@@ -63,10 +63,10 @@ class EntityWriter:
     async def write(self, spool: Spool, progress: Progress) -> None:
         change, done = self._change, 0
         change.batch = FIRST_BATCH
-        while records := await asyncio.to_thread(spool.entities, change.batch):
+        while records := await in_thread(spool.entities, change.batch):
             types = {name: change.draft.type(name) for name in dict.fromkeys(record.type for record in records)}
             old = await change.read(partial(_present, records, types))
-            batch = await asyncio.to_thread(self._prepare, records, types, old)
+            batch = await in_thread(self._prepare, records, types, old)
             if batch.versions:
                 change.draft.touched = True
                 await change.write(partial(self._insert, batch), len(batch.versions))

@@ -1,6 +1,5 @@
 """Writes spooled relationships. Every end is looked up before the first is written."""
 
-import asyncio
 from collections import defaultdict
 from functools import partial
 from itertools import groupby
@@ -8,6 +7,7 @@ from itertools import groupby
 from sqlalchemy import Connection, select
 
 from mcp_servers.common.errors import BadInput
+from mcp_servers.common.threads import in_thread
 from mcp_servers.graph import values
 from mcp_servers.graph.reading.view import View
 from mcp_servers.graph.records import LinkRecord, Progress, Report
@@ -33,9 +33,9 @@ class LinkWriter:
 
     async def write(self, spool: Spool, progress: Progress) -> None:
         done = 0
-        while records := await asyncio.to_thread(spool.links, _LOOKED_UP_AT_ONCE):
+        while records := await in_thread(spool.links, _LOOKED_UP_AT_ONCE):
             await self._look_up(records)
-            await asyncio.to_thread(self._resolve, spool, records)
+            await in_thread(self._resolve, spool, records)
             done += len(records)
             progress("Finding entities", done / spool.link_count)
         self._nodes.clear()
@@ -43,7 +43,7 @@ class LinkWriter:
 
         change, done = self._change, 0
         change.batch = FIRST_BATCH
-        while pairs := await asyncio.to_thread(spool.pairs, change.batch):
+        while pairs := await in_thread(spool.pairs, change.batch):
             for relation_id, added in await change.write(partial(self._insert, pairs), len(pairs)):
                 change.draft.count_links(relation_id, added)
                 self._report.linked += added

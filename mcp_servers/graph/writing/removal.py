@@ -1,6 +1,5 @@
 """Soft deletion. What is deleted leaves the graph's tables, so no query can meet it, and is kept as an export."""
 
-import asyncio
 from functools import partial
 from typing import IO
 
@@ -10,6 +9,7 @@ from mcp_servers.common import clock
 from mcp_servers.common.errors import NotFound
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.schema import is_id, new_id
+from mcp_servers.common.threads import in_thread
 from mcp_servers.graph import jsonlines
 from mcp_servers.graph.reading.scanning import LINKS_AT_ONCE, Link, entities_after, links_of
 from mcp_servers.graph.reading.traversal import Hop, hops_from
@@ -59,7 +59,7 @@ class Removal:
                     change.draft.count_links(hop.relation.id, -removed)
                     self._links += removed
         await change.write(partial(self._retire_entities, part), len(part))
-        await asyncio.to_thread(self._count_out, part)
+        await in_thread(self._count_out, part)
 
     def _count_out(self, part: list[Entity]) -> None:
         for entity in part:
@@ -115,5 +115,5 @@ async def take_back(change: Change, deletion_id: str, out: IO[bytes]) -> None:
 
     for part in found:
         lines = await change.write(partial(end, part), 1)
-        await asyncio.to_thread(out.write, lines.encode())
+        await in_thread(out.write, lines.encode())
     change.draft.touched = True
