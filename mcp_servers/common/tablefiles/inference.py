@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from mcp_servers.common.errors import BadInput, did_you_mean
@@ -37,6 +37,8 @@ class TextTable:
     notes: Sequence[str] = ()
     # The decimal mark to assume where no column shows it.
     likely_decimal: dict[str, str] = field(default_factory=lambda: {".": "."})
+    # Where `n` is NULL: finds the first row with this text in this column. It reads the file again.
+    locate: Callable[[int, str], int | None] = lambda _place, _text: None
 
 
 def store_typed(space: Workspace, table: TextTable) -> ParsedTable:
@@ -108,16 +110,20 @@ class _Inference:
         if not differing:
             return fit
         number, text = differing[0]
-        where = f"{self._table.source.label}, {self._place(number)}column {excerpt(self._names[key])}: {excerpt(text)}"
+
+        def where() -> str:
+            place = self._place(number or self._table.locate(list(self._columns).index(key), text))
+            return f"{self._table.source.label}, {place}column {excerpt(self._names[key])}: {excerpt(text)}"
+
         if fit.spelling.convention in (DAY_FIRST, MONTH_FIRST):
             first, second = (_MONTHS.split()[int(part) - 1] for part in re.findall(r"\d+", text)[:2])
-            message = f"{where} could be in {first} or {second}. Pass --date-format day-first or month-first."
+            message = f"{where()} could be in {first} or {second}. Pass --date-format day-first or month-first."
             raise BadInput(message, code="ambiguous_date")
         mark = "." if "." in text else ","
         for candidate in (fit, rival):
             if candidate.spelling.convention == self._table.likely_decimal.get(mark):
                 return candidate
-        message = f'{where} could be a fraction or thousands. Pass --decimal "." or --decimal ",".'
+        message = f'{where()} could be a fraction or thousands. Pass --decimal "." or --decimal ",".'
         raise BadInput(message, code="ambiguous_number")
 
     def _place(self, number: int | None) -> str:

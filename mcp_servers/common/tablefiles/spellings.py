@@ -74,12 +74,15 @@ _CALENDARS = (
     (r"\d\d?/\d\d?/\d\d", ["%d/%m/%y"], DAY_FIRST),
     (r"\d\d?/\d\d?/\d\d", ["%m/%d/%y"], MONTH_FIRST),
     (r"\d\d?\.\d\d?\.(?:1[89]|2[01])\d\d", ["%d.%m.%Y"], None),
+    (r"\d\d\.\d\d\.\d\d", ["%d.%m.%y"], None),
     (r"\d{4}/\d\d?/\d\d?", ["%Y/%m/%d"], None),
+    (r"\d{4}-\d\d?-\d\d?", ["%Y-%m-%d"], None),
     (r"\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}", ["%d %b %Y", "%d %B %Y", "%d-%b-%Y"], None),
     (r"\d\d?-[A-Za-z]{3}-\d\d", ["%d-%b-%y"], None),
     (r"[A-Za-z]{3,9} \d\d?,? \d{4}", ["%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"], None),
 )
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "T%H:%M:%S")
+_TIMES = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_CLOCKS = ("", *(gap + time for gap in (" ", ", ") for time in _TIMES), "T%H:%M:%S")
 
 
 def any_spelling(options: ReadOptions) -> tuple[Spelling, ...]:
@@ -127,7 +130,7 @@ def _dates(options: ReadOptions) -> Iterator[Spelling]:
             described = f"dates, {order}" if order else f"dates like {_shown(formats[0])}"
             described += ", with years from 1969 to 2068" if "%y" in formats[0] else ""
             yield Spelling("DATE", pattern, f"{_strptime(formats)}::DATE", described, order)
-            timed = pattern + r"(?:[ T]\d\d?:\d\d(?::\d\d)?(?: [AaPp][Mm])?)?"
+            timed = pattern + r"(?:(?:,? |T)\d\d?:\d\d(?::\d\d)?(?: [AaPp][Mm])?)?"
             conversion = _strptime(day + clock for day in formats for clock in _CLOCKS)
             yield Spelling("TIMESTAMP", timed, conversion, described, order)
 

@@ -50,6 +50,15 @@ def test_file_as_people_save_it_reads_as_the_clean_one(file, way):
     assert (list(seen.types), seen.rows) == (["name", "price", "day"], ROWS)
 
 
+def test_an_ambiguous_value_is_reported_with_its_line(file):
+    with pytest.raises(BadInput, match='line 7, column "day": "03/04/2026" could be'):
+        read_one(file, 'Sales\n\nnote,day\n"two\nlines",01/01/2026\n\nx,03/04/2026\n')
+
+
+def test_text_that_is_named_as_a_workbook_is_read_as_text(tmp_path):
+    assert read_one(tmp_path / "export.xls", SAVED_AS["tabs"]).rows == ROWS
+
+
 def test_values_past_any_sample_are_not_changed(file):
     seen = read_one(file, "qty,code\n" + "4,500\n" * 30_000 + "2.6,0042\n")
 

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -12,6 +13,8 @@ from mcp_servers.common.errors import BadInput
 from mcp_servers.common.tablefiles.jobs import ForeignKey
 from tests.support.tablefiles import read_all, read_one, write, write_workbook
 
+# One sheet in four formats, written with SheetJS. The .ods file has its dates and error as LibreOffice saves them.
+WORKBOOKS = Path(__file__).parent / "workbooks"
 SHOP = """
 CREATE TABLE owners (id INTEGER PRIMARY KEY, name TEXT);
 CREATE TABLE pets (id INTEGER, kind TEXT, owner INTEGER REFERENCES owners, PRIMARY KEY (kind, id));
@@ -97,6 +100,30 @@ def test_number_typed_as_text_joins_the_numbers_of_its_column(tmp_path):
     book = write_workbook(tmp_path / "book.xlsx", Sales=[["price"], [1.234], ["(1,234.5)"]])
 
     assert read_one(book).values == [Decimal("1.234"), Decimal("-1234.5")]
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xlsb", "xls", "ods"])
+def test_each_kind_of_workbook_gives_the_same_table(suffix):
+    seen = read_one(WORKBOOKS / f"stock.{suffix}")
+
+    assert list(seen.types) == ["name", "price", "day", "code", "sold", "ratio"]
+    assert seen.rows == [
+        ("Café", Decimal("2.5"), date(2026, 3, 25), "007", True, Decimal("0.5")),
+        ("Tea", Decimal("1234.125"), date(2026, 4, 3), "042", False, None),
+    ]
+
+
+@pytest.mark.parametrize("name", ["stock.xlsx", "stock.ods"])
+def test_error_cells_are_pointed_out(name):
+    seen = read_one(WORKBOOKS / name)
+
+    assert f'Errors such as "#DIV/0!" are read as NULL. {name} has 1 cell with one.' in seen.notes
+
+
+def test_the_noise_in_a_formulas_result_does_not_make_money_inexact(tmp_path):
+    book = write_workbook(tmp_path / "book.xlsx", Sales=[["total", "third"], [19.99 * 3, 1 / 3], [0.1 + 0.2, 1]])
+
+    assert read_one(book).rows == [(Decimal("59.97"), 1 / 3), (Decimal("0.3"), 1)]
 
 
 def test_message_about_a_sheet_has_the_rows_own_number(tmp_path):

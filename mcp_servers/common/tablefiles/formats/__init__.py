@@ -42,6 +42,9 @@ def reader_for(source: Source, suffix: str, *, in_folder: bool) -> Reader:
         raise NoTable(f"{source.label} is a web page or a document, not a table file.")
     if start.startswith(b"```"):
         raise BadInput(f"{source.label} begins with a code fence (```). Remove the fence's first and last lines.")
+    # Web applications name text files so, for Excel to open them.
+    if suffix == ".xls" and any(mark in start for mark in b"\t;,"):
+        return delimited.read
     if suffix in BY_SUFFIX:
         return BY_SUFFIX[suffix]
     if logs.find_style(start.decode(errors="replace").splitlines()):

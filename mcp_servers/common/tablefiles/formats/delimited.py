@@ -57,12 +57,16 @@ def _read_as(dialect: _Dialect, source: Source, space: Workspace, notes: list[st
     if dialect.delimiter in (";", "|") and not options.delimiter:
         notes = [*notes, f"Fields are separated by {_DELIMITERS[dialect.delimiter]}."]
 
+    def locate(place: int, text: str) -> int | None:
+        holding = (line for line, cells in _rows(source, dialect) if cells[place : place + 1] == [text])
+        return next((line for line in holding if line > layout.starts_after), None)
+
     def store(relation: str, more_notes: list[str]) -> ParsedTable:
         spellings = any_spelling(options)
         columns = [TextColumn(name, spellings) for name in grid.used_names(layout, relation, space)]
         likely = _LIKELY_DECIMAL.get(dialect.delimiter, {".": "."})
         return store_typed(
-            space, TextTable(source, relation, columns, "line", [*notes, *layout.notes, *more_notes], likely)
+            space, TextTable(source, relation, columns, "line", [*notes, *layout.notes, *more_notes], likely, locate)
         )
 
     regular = not (space.job.numbered or options.skip_footer or dialect.spaced)

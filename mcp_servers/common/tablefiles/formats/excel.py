@@ -1,18 +1,30 @@
 """Excel and OpenDocument workbooks: a table for each sheet."""
 
+import re
+import zipfile
+import zlib
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
+from typing import IO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from mcp_servers.common.errors import BadInput
 from mcp_servers.common.tablefiles import grid
+from mcp_servers.common.tablefiles.fitting import DECIMAL_PLACES
 from mcp_servers.common.tablefiles.inference import TextColumn, TextTable, store_typed
 from mcp_servers.common.tablefiles.jobs import ParsedTable
-from mcp_servers.common.tablefiles.names import excerpt, table_name
+from mcp_servers.common.tablefiles.names import counted, excerpt, table_name
 from mcp_servers.common.tablefiles.spellings import PLAIN_NUMBERS, any_spelling
 from mcp_servers.common.tablefiles.workspace import NoTable, Source, Workspace, chosen
+
+# An error cell's value, in the XML of Excel and in that of LibreOffice.
+_ERROR = re.compile(rb'v>(#(?:DIV/0!|N/A|[A-Z]{3,12}[!?]))</|value-type="error"[^<]{0,200}<text:p>([^<]{1,20})<')
+_SHEET = re.compile(r"xl/worksheets/[^/]+\.xml|content\.xml")
+_CHUNK, _OVERLAP = 2**20, 300
 
 
 def read(source: Source, space: Workspace) -> Iterator[ParsedTable]:
@@ -25,6 +37,7 @@ def read(source: Source, space: Workspace) -> Iterator[ParsedTable]:
     filled = [sheet for sheet in sheets if sheet.start and not all(grid.is_blank(row) for _, row in _rows(sheet))]
     if not filled:
         raise NoTable(f"{source.label} is empty.")
+    space.notes += _error_note(source)
     for sheet in filled:
         name = table_name(source.table, sheet.name) if len(filled) > 1 else source.table
         yield _read_sheet(sheet, Source(source.path, f"{source.label}, sheet {excerpt(sheet.name)}", name), space)
@@ -49,6 +62,32 @@ def _read_sheet(sheet: CalamineSheet, source: Source, space: Workspace) -> Parse
     return store_typed(space, TextTable(source, relation, columns, "row", [*layout.notes, *body.notes()]))
 
 
+def _error_note(source: Source) -> list[str]:
+    """Calamine gives an error cell as an empty one, so the workbook's XML is searched, if it has any."""
+    if not zipfile.is_zipfile(source.path):
+        return []
+    errors = Counter[str]()
+    # A damaged sheet that was not asked for is no reason to refuse the others.
+    with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(source.path) as book:
+        for name in filter(_SHEET.fullmatch, book.namelist()):
+            with book.open(name) as sheet:
+                errors.update(_errors_in(sheet))
+    if not errors:
+        return []
+    cells = counted(errors.total(), "cell")
+    return [f"Errors such as {excerpt(next(iter(errors)))} are read as NULL. {source.label} has {cells} with one."]
+
+
+def _errors_in(sheet: IO[bytes]) -> Iterator[str]:
+    text = b""
+    while chunk := sheet.read(_CHUNK):
+        text, done = text + chunk, 0
+        for found in _ERROR.finditer(text):
+            done = found.end()
+            yield (found[1] or found[2]).decode(errors="replace")
+        text = text[done:][-_OVERLAP:]
+
+
 def _cells(sheet: CalamineSheet) -> Iterator[tuple[int, list[object]]]:
     """Rows from the sheet's first, without the empty columns to the left."""
     for number, row in enumerate(sheet.iter_rows(), 1):
@@ -60,6 +99,9 @@ def _rows(sheet: CalamineSheet, skip: int | None = None) -> Iterator[grid.Row]:
 
 
 def _text(cell: object) -> str:
+    # 19.99 * 3 is saved as 59.969999999999992. A spreadsheet shows 15 digits, and money must stay exact.
+    if isinstance(cell, float) and cell % 1 and (shown := float(f"{cell:.15g}")) == round(cell, DECIMAL_PLACES):
+        cell = shown
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
         return str(int(cell))
     if isinstance(cell, timedelta):
