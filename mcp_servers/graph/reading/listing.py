@@ -15,6 +15,8 @@ from mcp_servers.graph.reading.view import Condition, Order, Page, View, Window
 from mcp_servers.graph.registry import EntityType
 from mcp_servers.graph.tables import entities, property_values
 
+_FIRST_CAP, _CAP_GROWTH = 4000, 16
+
 
 @dataclass(frozen=True, slots=True)
 class Sort:
@@ -44,7 +46,7 @@ def matching(view: View, known: EntityType, wanted: Filter) -> list[Condition]:
         return by_type
     rarest = wanted.having[0]
     if len(wanted.having) > 1 or wanted.built_in:
-        size, rarest = min(((_count_values(view, test), test) for test in wanted.having), key=lambda pair: pair[0])
+        size, rarest = _rarest(view, wanted.having)
         if wanted.built_in and _fewer_than(view, size, [entities.c.type == known.id, *wanted.built_in]):
             return by_type
     start = select(property_values.c.serial).where(rarest).correlate(None)
@@ -80,6 +82,21 @@ def list_entities(view: View, known: EntityType, wanted: Filter, sort: Sort, win
         query = query.where(*where).order_by(*sort.order())
     serials = view.connection.scalars(query.limit(window.limit).offset(window.offset)).all()
     return Page(view.load(serials), total)
+
+
+def _rarest(view: View, tests: Sequence[Condition]) -> tuple[int, Condition]:
+    """The test that the fewest values pass, and how many do. A common one is not counted to its end."""
+    cap = _FIRST_CAP
+    while True:
+        size, rarest = min(((_count_up_to(view, test, cap), test) for test in tests), key=lambda pair: pair[0])
+        if size < cap:
+            return size, rarest
+        cap *= _CAP_GROWTH
+
+
+def _count_up_to(view: View, test: Condition, cap: int) -> int:
+    some = select(property_values.c.serial).where(test).limit(cap).subquery()
+    return view.connection.execute(select(func.count()).select_from(some)).scalar_one()
 
 
 def _count_values(view: View, test: Condition) -> int:
