@@ -8,7 +8,7 @@ from gateway.intent.intent import Intent
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.options import Options
 
-__all__ = ["Answer", "answer", "not_run", "not_understood"]
+__all__ = ["Answer", "admins_remedy", "answer", "not_run", "not_understood"]
 
 _WORDINGS: dict[str, Callable[[Intent, Json], Answer]] = {
     "list_entity_types": schema.types,
@@ -61,8 +61,13 @@ def not_understood(intent: Intent, examples: Sequence[str], table_options: Optio
     return Answer("\n\n".join([opening, listed, *tables, _CONNECTING]))
 
 
+def admins_remedy(options: Options) -> str:
+    """What an admin can do when no approved query answers a question about the tables."""
+    also = "" if options.force_mode else ", or turn on Developer Tools on the MCP Server page"
+    return f"add one on the Queries page{also}"
+
+
 def _way_to_tables(options: Options) -> str:
     if options.developer:
         return "The project's tables are on the Data page, and its approved queries on the Queries page."
-    also = "" if options.force_mode else ", or turn on Developer Tools on the MCP Server page"
-    return f"The project's tables are reached through approved queries. An admin can add one on the Queries page{also}."
+    return f"The project's tables are reached through approved queries. An admin can {admins_remedy(options)}."
