@@ -145,6 +145,7 @@ class _Company:
         project = self._entity("Project", name, days_ago, status=status, budget=budget, summary=f"{aim}.")
         team = self._chance.sample(self._people, 5)
         yield from (project, _link(team[0], "leads", project))
+        yield from (_link(person, "works_on", project) for person in team)
         for title, reason in decisions.items():
             yield from self._decision(title, reason, project, team)
         for chore in _CHORES:

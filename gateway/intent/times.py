@@ -7,7 +7,7 @@ import pytz
 
 from gateway.intent.intent import EXACT, Intent
 from gateway.intent.language.message import Message
-from gateway.intent.language.phrases import Lexicon, Phrases, Words, chain
+from gateway.intent.language.phrases import Lexicon, Phrases, Words, chain, lexicon
 from gateway.intent.language.words import key, spaced
 
 _CLOCK = "(time|date|day [of the week]|(date and time|time and date))"
@@ -21,6 +21,7 @@ _IN = Phrases("(in|at|for) [the]")
 _CONVERTING = Phrases("convert | what (is|'s) | what time is")
 _FROM, _TO = Phrases("in | from"), Phrases("in | to | into")
 _TIME, _HERE = Phrases("[time]"), Phrases("my [local] (time|timezone|time zone) | local time")
+_NAMED_TIMES = lexicon({"noon | midday": "12:00", "midnight": "00:00"})
 _CLOCK_TIME = re.compile(r"(\d\d?)(?::([0-5]\d))? ?(am|pm)?", re.ASCII)
 # Well-known names that the time zone database does not have, each for a place with one zone.
 _OTHER_NAMES = {
@@ -37,6 +38,14 @@ _OTHER_NAMES = {
     "Asia/Shanghai": ["china", "beijing", "shenzhen"],
     "Asia/Seoul": ["south korea"],
     "Pacific/Honolulu": ["hawaii"],
+}
+# People say PST all the year round. IST, CST and BST each stand for several zones.
+_ABBREVIATIONS = {
+    "America/New_York": ["et", "est", "edt"],
+    "America/Los_Angeles": ["pt", "pst", "pdt"],
+    "Europe/Paris": ["cet", "cest"],
+    "Asia/Tokyo": ["jst"],
+    "Asia/Singapore": ["sgt"],
 }
 # Names shared by places in different zones.
 _UNCLEAR = {("georgia",), ("center",), ("central",), ("eastern",), ("pacific",), ("mountain",), ("cordoba",)}
@@ -75,6 +84,8 @@ def _conversion(message: Message) -> Intent | None:
 
 def _read_clock(words: Words, at: int) -> tuple[int, str] | None:
     """The end of "3pm", "3:30 pm" or "15:30", and that time as HH:MM."""
+    if named := _NAMED_TIMES.read(words, at):
+        return named[0]
     for end in (at + 2, at + 1):
         found = _CLOCK_TIME.fullmatch(" ".join(words[at:end])) if end <= len(words) else None
         if found and (found[2] or found[3]) and int(found[1]) in (range(1, 13) if found[3] else range(24)):
@@ -94,6 +105,6 @@ def places() -> Lexicon[str]:
     """Zones by their own names, by their cities, and by countries that have only one."""
     named = [(name, zone) for zone in pytz.common_timezones for name in (zone, zone.rpartition("/")[2])]
     named += [(pytz.country_names[code], zones[0]) for code, zones in pytz.country_timezones.items() if len(zones) == 1]
-    named += [(name, zone) for zone, names in _OTHER_NAMES.items() for name in names]
+    named += [(name, zone) for zone, names in (*_OTHER_NAMES.items(), *_ABBREVIATIONS.items()) for name in names]
     zones = {key(name): zone for name, zone in named}
     return Lexicon((name, zone) for name, zone in zones.items() if name not in _UNCLEAR)

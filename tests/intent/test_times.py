@@ -34,6 +34,8 @@ def test_the_time_is_asked_for_in_a_zone(text, zone):
     [
         ("convert 3pm London to Tokyo", "15:00", "Europe/London", "Asia/Tokyo"),
         ("what is 12:30 am in Seoul", "00:30", "Europe/Lisbon", "Asia/Seoul"),
+        ("9am PST to CET", "09:00", "America/Los_Angeles", "Europe/Paris"),
+        ("noon in Seoul", "12:00", "Europe/Lisbon", "Asia/Seoul"),
         ("what's 14:00 UTC in my time", "14:00", "UTC", "Europe/Lisbon"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
+from decimal import Decimal
 
 from gateway.intent.entities.selection import Doubt, Selection, where
 from gateway.intent.entities.terms import CREATED, UPDATED, Field, Terms, Value
@@ -80,7 +81,8 @@ def flag(field: Field, truth: bool) -> Selection:
 
 
 def one_of(field: Field, texts: tuple[str, ...], negated: bool = False, doubt: int = Doubt.NONE) -> Selection:
-    shown = f"{field.label} {'not ' if negated else ''}{' or '.join(texts)}"
+    lead, joint = ("", " or ") if not negated else ("not ", "") if len(texts) == 1 else ("neither ", " nor ")
+    shown = f"{field.label} {lead}{joint.join(texts)}"
     if len(texts) == 1:
         return where(field.name, shown, doubt, **{"ne" if negated else "eq": texts[0]})
     return where(field.name, shown, doubt, **{"not_in" if negated else "in": texts})
@@ -122,7 +124,7 @@ def read_amounts(message: Message, at: int, field: Field) -> Parts:
     for start, joining in _RANGE.read(words, at):
         low = read_number(words, start)
         high = low and message.word(low[0]) == joining and read_number(words, low[0] + 1)
-        if low and high and low[1] <= high[1]:
+        if low and high and low[1] <= high[1] and not _may_share_a_scale(low[1], high[1], words[high[0] - 1]):
             shown = f"{field.label} {low[1]:,f} to {high[1]:,f}"
             yield _CURRENCY.skip(words, high[0]), where(field.name, shown, gte=as_json(low[1]), lte=as_json(high[1]))
     for start, test in _BEFORE_NUMBER.read(words, at):
@@ -131,6 +133,11 @@ def read_amounts(message: Message, at: int, field: Field) -> Parts:
             for after, meant in [(end, test), *(_AFTER_NUMBER.read(words, end) if test == "eq" else ())]:
                 shown = f"{field.label} {_SHOWN[meant]}{number[1]:,f}"
                 yield after, where(field.name, shown, **{meant: as_json(number[1])})
+
+
+def _may_share_a_scale(low: Decimal, high: Decimal, last_word: str) -> bool:
+    """Whoever says "between 100 and 200k" may well mean 100k."""
+    return low > 0 and 1000 * low <= high and not last_word[-1].isdigit()
 
 
 def read_dates(message: Message, at: int, field: Field, doubt: int = Doubt.NONE) -> Parts:

@@ -31,7 +31,7 @@ _IDLE = Phrases(
     "(are|is|were) there | there (are|is) | (do|did) (we|you) [currently] have | (we|you) have [got] | have we got",
     "exist | exists | are (available|stored|recorded) | available | in total | total | altogether | overall | only",
     "in (the|this|our) (system|database|graph|workspace) | [are] in (here|there) | on (file|record) | right now | now",
-    "at the moment | currently | so far | to date | yet | ever | of all time",
+    "at the moment | currently | so far | to date | yet | ever | of all time | ones",
     "(have been|were) (made|created|added) | have we (made|created|added) | did we make | we (made|have made)",
     "are in (the|this|our) (system|database|graph) | do you know (about|of) | (as|in) a (table|list)",
 )

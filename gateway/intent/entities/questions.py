@@ -16,13 +16,16 @@ from gateway.intent.language.phrases import Phrases, chain, lexicon
 
 Questions = Iterator[Question]
 
-_A_LIST_OF = Phrases("[[a|the] [full|complete] (list|table|overview) of|[the] names of]")
+_A_LIST_OF = Phrases("[[a|an|the] [full|complete] (list|table|overview) of|[the] names of]")
 _WHICH = Phrases(
     "what | which [of] | (what|which|who) (is|'s|are|was|were) | (are|is|were) there [a|an] | do (we|you) have [a|an]",
     "have we got | [what|how] about | search | filter | sort | order | rank",
 )
 _LIST = Phrases("[list|listing|names]")
-_WHO = Phrases("(who|whom|what) [all] ['s|is|are|was|were|has|have|does|did|do|has been] [currently]")
+_WHO = Phrases(
+    "(who|whom|what) [all] ['s|is|are|was|were|has|have|does|did|do|has been] [currently]",
+    "(everyone|everybody) [who [is]]",
+)
 _ABOUT = Phrases(
     "[tell me [more]|what do (we|you) know|everything|more] about | describe | open | (who|what) (is|'s|was)",
     "(what (is|'s)|everything|anything) (related|linked|connected) to",
@@ -33,7 +36,7 @@ _DETAILS = Phrases("details | info | about")
 _WHAT_IS = Phrases("[(what|who|when) (is|'s|are|was|were)]")
 _THE, _OF = Phrases("[the] [current]"), Phrases("of | for | on")
 _WHEN = Phrases("when (is|'s|was|does|did|will)")
-_IS_IT = Phrases("is | does | was")
+_WHICH_ONE, _IS_IT, _IS_IN = Phrases("what | which"), Phrases("is | does | was"), Phrases("in | on | at | have")
 _STAMPS = lexicon({"created | added | made | written": CREATED, "[last] (updated|modified|changed)": UPDATED})
 _SEARCH = Phrases("search [through|in|across]")
 _FOR = Phrases("for [the (word|phrase|term|text)] | :")
@@ -111,16 +114,28 @@ def _fields(nouns: Nouns, at: int) -> Questions:
         for end in owners.ends(words, start):
             for first in _OF.ends(words, end):
                 yield from _field_of(nouns, words[start:end], nouns.mentions.between(first, last))
-            for first in _IS_IT.ends(words, end) if words[start - 1 : start] == ("what",) else ():
-                yield from _field_of(nouns, words[start:end], nouns.mentions.between(first, last))
-        for end, owner in nouns.mentions.owners(start):
+        for end, owner in (*nouns.mentions.owners(start), *_bare_owners(nouns, start)):
             yield from _field_of(nouns, words[end:], [owner])
+    for start in _WHICH_ONE.ends(words, at):
+        for end in owners.ends(words, start):
+            for first in _IS_IT.ends(words, end):
+                stop = last - (words[-1:] in _IS_IN)
+                yield from _field_of(nouns, words[start:end], nouns.mentions.between(first, stop))
     for start in _WHEN.ends(words, at):
         for end, named in nouns.mentions.starting(start):
             stamps = [field for after, field in _STAMPS.read(words, end) if after == last]
             yield from (Question(named, field=field.name) for field in stamps)
             if end == last - 1 and not stamps:
                 yield from _date_of(nouns, stem(words[end]), named)
+
+
+def _bare_owners(nouns: Nouns, at: int) -> Iterator[tuple[int, Selection]]:
+    """As in "Atlas budget". Any words might stand before a property's name, so it takes the whole name."""
+    words, owners = nouns.message.words, nouns.vocabulary.owners
+    for end in owners.starts(words):
+        for named in nouns.mentions.between(at, end) if owners.meanings(words[end:]) else ():
+            if named.mention:
+                yield end, replace(named, mention=replace(named.mention, loose=False), doubt=named.doubt + Doubt.NAME)
 
 
 def _field_of(nouns: Nouns, name: tuple[str, ...], entities: Iterable[Selection]) -> Questions:

@@ -1,5 +1,6 @@
 """A message made ready for the grammar: short enough to read, with politeness set aside."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -32,7 +33,10 @@ _OPENING = Phrases(
     "[a] quick question [:] | (can|could|would|will) (you|u) [possibly] | go ahead and | help me | do you know",
     "i (would like|would love|want|need) you to | i (wonder|was wondering) [if you (can|could)] | i am curious",
 )
-_CLOSING = Phrases("please | pls | plz | [many] thanks | thank you | thx | ty | cheers | for me | if you can | 🙏 | 🙂")
+_CLOSING = Phrases("please | pls | plz | [many] thanks | thank you | thx | ty | cheers | for me | if you can")
+# Habits from other chats: bold or code marks around it all, a bullet, slash or @ before a word, a smiley at the end.
+_MARKED = re.compile(r"(\*\*|`)([^*`]+)\1")
+_DECORATION = re.compile(r"^(?:[*•>] +|[/@])(?=[^\W\d])|(?: [:;]-?\)|[😀-🙏👍🏻-🏿]+)$")
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,7 @@ def prepare(text: str, now: datetime) -> Message | None:
     text = text.strip()
     if len(text) > MAX_CHARACTERS:
         return None
+    text = _DECORATION.sub("", marked[2] if (marked := _MARKED.fullmatch(text)) else text)
     pairs = [(part, word) for word in split(text) for part in _SPELLED_OUT.get(word.text, (word.text,))]
     words = tuple(part for part, _ in pairs)
     start, end = 0, len(words)

@@ -6,7 +6,7 @@ from datetime import datetime, time, timedelta
 
 from gateway.intent.language.message import Message
 from gateway.intent.language.phrases import Phrases, lexicon
-from gateway.intent.language.spans import MONTHS, has_date, read_lengths, read_spans, shifted
+from gateway.intent.language.spans import MONTHS, has_date, read_current, read_lengths, read_spans, read_within, shifted
 
 # A period has a word of a date among its first so many.
 _LONGEST_LEAD = 8
@@ -18,8 +18,11 @@ _BOUNDS = lexicon(
         "[from] (before|prior to|earlier than|older than) | <": "before",
         "[from] (after|later than|newer than) | >": "after",
         "since | starting [from|in|on] | (on|in) or after | >=": "since",
-        "until | till | up (to|until) | by [[the] end of] | through | (on|in) or before | no later than | <=": "until",
+        "until | till | up (to|until) | by | through | (on|in) or before | no later than | <=": "until",
     }
+)
+_EDGES = lexicon(
+    {"(since|from) [the] (start|beginning) of": "since", "(by|before|until|till|through) [the] end of": "until"}
 )
 _RANGES = lexicon({"between": Phrases("and | -"), "[from]": Phrases("to | until | till | through | -")})
 _AGES = lexicon(
@@ -58,6 +61,11 @@ def read_periods(message: Message, at: int, *, ahead: bool = False) -> Iterator[
     for start, bound in _BOUNDS.read(words, at):
         for end, span in read_spans(message, start, horizon):
             yield end, _open(bound, span.end if bound in ("after", "until") else span.start)
+    for start, bound in _EDGES.read(words, at):
+        for end, span in (*read_spans(message, start, horizon), *read_current(message, start)):
+            yield end, _open(bound, span.end if bound == "until" else span.start)
+    for end, span in read_within(message, at + 1, 1 if ahead else -1) if message.word(at) == "within" else ():
+        yield end, Period(span.start, span.end)
     for start, (bound, closing) in _AGES.read(words, at):
         for middle, count, unit in read_lengths(message, start):
             moment = shifted(message.now.replace(second=0, microsecond=0), unit, -count)

@@ -27,6 +27,7 @@ _LENGTHS = {
     "week": timedelta(weeks=1),
 }
 _UNITS = lexicon({f"{unit} | {unit}s": unit for unit in (*_LENGTHS, *_CALENDAR_UNITS)})
+_SPOKEN_COUNTS = lexicon({"a | an": 1, "[a] couple [of]": 2})
 _LONGEST_REACH = 1000
 _NAMED = lexicon(
     {
@@ -46,6 +47,7 @@ _NAMED = lexicon(
         }.items()
     }
 )
+_CURRENT = lexicon({f"[the] {unit}": unit for unit in _CALENDAR_UNITS})
 _ROLLING = lexicon({"[the|this] past | [the] (last|previous)": -1, "[the] (next|coming)": 1})
 _ORDINALS = ("first", "second", "third", "fourth")
 _PARTS_OF_A_YEAR = lexicon(
@@ -62,6 +64,8 @@ _YEAR = re.compile(r"(19|20)\d\d", re.ASCII)
 _DECADE = re.compile(r"((?:19|20)\d0)s", re.ASCII)
 _DAY = re.compile(r"(\d\d?)(st|nd|rd|th)?", re.ASCII)
 _ISO = re.compile(r"((?:19|20)\d\d)-(\d\d)(?:-(\d\d))?", re.ASCII)
+_DOTTED = re.compile(r"(\d\d?)\.(\d\d?)\.((?:19|20)\d\d)", re.ASCII)
+_SLASHED = re.compile(r"(19|20)\d\d/\d\d?/\d\d?|\d\d?/\d\d?/(19|20)\d\d", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +94,21 @@ def read_spans(message: Message, at: int, horizon: datetime) -> Iterator[tuple[i
         yield from _dates(message, at, horizon)
 
 
+def read_current(message: Message, at: int) -> Iterator[tuple[int, Span]]:
+    """As in "the end of the month", where it goes without saying which."""
+    for end, unit in _CURRENT.read(message.words, at):
+        yield end, _whole(message.now, unit)
+
+
+def read_within(message: Message, at: int, sign: int) -> Iterator[tuple[int, Span]]:
+    """A length of time as the span that ends now, or with a `sign` of 1 that starts now."""
+    for end, count, unit in read_lengths(message, at):
+        yield end, _reach(message.now, unit, sign * count)
+
+
 def read_lengths(message: Message, at: int) -> Iterator[tuple[int, int, str]]:
     """The end, count and unit of "3 days" or "a week"."""
-    count = (at + 1, 1) if message.word(at) in ("a", "an") else read_count(message.words, at)
+    count = next(iter(_SPOKEN_COUNTS.read(message.words, at)), None) or read_count(message.words, at)
     if count and count[1] <= _LONGEST_REACH:
         for end, unit in _UNITS.read(message.words, count[0]):
             yield end, count[1], unit
@@ -116,7 +132,6 @@ def _whole(moment: datetime, unit: str) -> Span:
 
 
 def _rolling(message: Message, at: int) -> Iterator[tuple[int, Span]]:
-    now = message.now.replace(second=0, microsecond=0)
     for start, sign in _ROLLING.read(message.words, at):
         lengths = list(read_lengths(message, start))
         # "The last week" is seven days, where "last week" is on the calendar.
@@ -125,13 +140,17 @@ def _rolling(message: Message, at: int) -> Iterator[tuple[int, Span]]:
                 (end, 1, unit) for end, unit in _UNITS.read(message.words, start) if unit == message.word(start)
             ]
         for end, count, unit in lengths:
-            far = shifted(now, unit, sign * count)
-            if unit in ("minute", "hour"):
-                yield end, Span(min(now, far), max(now, far) + _LENGTHS["minute"])
-            elif sign < 0:
-                yield end, Span(far, _whole(now, "day").end)
-            else:
-                yield end, Span(_whole(now, "day").start, _whole(far, "day").end)
+            yield end, _reach(message.now, unit, sign * count)
+
+
+def _reach(now: datetime, unit: str, steps: int) -> Span:
+    now = now.replace(second=0, microsecond=0)
+    far = shifted(now, unit, steps)
+    if unit in ("minute", "hour"):
+        return Span(min(now, far), max(now, far) + _LENGTHS["minute"])
+    if steps < 0:
+        return Span(far, _whole(now, "day").end)
+    return Span(_whole(now, "day").start, _whole(far, "day").end)
 
 
 def _weekdays(message: Message, at: int, horizon: datetime) -> Iterator[tuple[int, Span]]:
@@ -150,6 +169,8 @@ def _dates(message: Message, at: int, horizon: datetime) -> Iterator[tuple[int, 
 
     if iso := _ISO.fullmatch(message.word(at)):
         yield at + 1, span(int(iso[1]), int(iso[2]), int(iso[3] or 1), "day" if iso[3] else "month")
+    for end, year, month, day in _numeric_dates(message, at):
+        yield end, span(year, month, day, "day")
     if _YEAR.fullmatch(message.word(at)):
         yield at + 1, span(int(message.word(at)), 1, 1, "year")
     if decade := _DECADE.fullmatch(message.word(at + 1)) if message.word(at) == "the" else None:
@@ -161,6 +182,18 @@ def _dates(message: Message, at: int, horizon: datetime) -> Iterator[tuple[int, 
         for after, offset in _YEAR_OFFSETS.read(message.words, start):
             yield after, span(message.now.year + offset, month, day, unit)
         yield end, span(horizon.year - ((month, day) > (horizon.month, horizon.day)), month, day, unit)
+
+
+def _numeric_dates(message: Message, at: int) -> Iterator[tuple[int, int, int, int]]:
+    """The end, year, month and day of 2026/03/04, 4.3.2026 or 25/03/2026. 03/04/2026 reads two ways."""
+    if dotted := _DOTTED.fullmatch(message.word(at)):
+        yield at + 1, int(dotted[3]), int(dotted[2]), int(dotted[1])
+    elif slashed := _SLASHED.fullmatch("".join(message.words[at : at + 5])):
+        first, second, third = map(int, slashed[0].split("/"))
+        if first > third:
+            yield at + 5, first, second, third
+        elif max(first, second) > len(MONTHS) or first == second:
+            yield at + 5, third, min(first, second), max(first, second)
 
 
 def _days_of_the_year(message: Message, at: int) -> Iterator[tuple[int, int, int, str]]:

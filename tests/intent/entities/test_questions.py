@@ -128,6 +128,11 @@ async def test_figures_are_aggregated(company, text, groups):
         ("who is Ada?", "ada", None),
         ("T-7", "T-7", None),
         ("what is the status of Adopt DuckDB", "d1", "status"),
+        ("Atlas budget", "p1", "budget"),
+        ("which team is Ada in?", "ada", "team"),
+        ("**show project Atlas**", "p1", None),
+        ("@sayso show project Atlas :)", "p1", None),
+        ("/show project Atlas 👍🏽", "p1", None),
         ("when is task T-3 due?", "T-3", "due_date"),
     ],
 )
@@ -142,6 +147,20 @@ async def test_dates_are_in_the_users_time_zone(company):
 
     expected = {"gte": "2025-03-01T00:00:00-05:00", "lt": "2025-04-01T00:00:00-04:00"}
     assert intent.arguments["filters"] == {"created_at": expected}
+
+
+@pytest.mark.parametrize(
+    ("text", "reading"),
+    [
+        ("everyone in Sales", "People, team Sales"),
+        ("I'd like an overview of the projects", "Projects"),
+        ("tasks except done ones", "Tasks, status not done"),
+        ("tasks that are not done or todo", "Tasks, status neither done nor todo"),
+        ("projects with a budget between 500 and 20k", "Projects, budget 500 to 20,000"),
+    ],
+)
+async def test_everyday_wordings_are_read(company, text, reading):
+    assert (await company.detect(text)).reading == f"{reading}, newest first"
 
 
 async def test_the_reading_says_all_that_was_understood(company):
@@ -169,6 +188,8 @@ async def test_the_reading_says_all_that_was_understood(company):
         "list tasks and projects",
         "tasks by project",
         "people over 40",
+        "projects with a budget between 100 and 200k",
+        "launch budget",
         "people in it",
         "documents tagged plan and launch",
         "average completion time of the last 2 decisions",

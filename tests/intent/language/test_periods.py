@@ -40,6 +40,15 @@ def readings(text, **options):
         ("until 5 January", "before 6 Jan 2026"),
         ("between November and February 2024", "1 Nov 2023 to 29 Feb 2024"),
         ("from 2019 to 2021", "1 Jan 2019 to 31 Dec 2021"),
+        ("in the last couple of weeks", "18 Mar 2026 09:30 to 1 Apr 2026"),
+        ("within 3 days", "29 Mar 2026 09:30 to 1 Apr 2026"),
+        ("since the start of the year", "since 1 Jan 2026"),
+        ("before the end of the month", "before 1 May 2026"),
+        ("by the end of last month", "before 1 Apr 2026"),
+        ("on 25/03/2026", "on 25 Mar 2026"),
+        ("on 3/25/2026", "on 25 Mar 2026"),
+        ("on 2026/03/04", "on 4 Mar 2026"),
+        ("on 4.3.2026", "on 4 Mar 2026"),
         ("more than a month ago", "before 1 Mar 2026 09:30"),
     ],
 )
@@ -50,6 +59,7 @@ def test_a_period_has_one_reading(text, meant):
 def test_a_due_date_looks_ahead():
     assert readings("in June", ahead=True) == {"in Jun 2026"}
     assert readings("on Friday", ahead=True) == {"on 3 Apr 2026"}
+    assert readings("within a week", ahead=True) == {"1 to 8 Apr 2026"}
 
 
 @pytest.mark.parametrize(
