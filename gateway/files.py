@@ -1,9 +1,8 @@
-"""Where the pages and the bundled configuration are, in a checkout or in an installed wheel."""
+"""Where the pages are, in an installed wheel or in a checkout."""
 
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parent.parent
-_FILES = _ROOT if (_ROOT / "web" / "templates").is_dir() and (_ROOT / "config").is_dir() else _ROOT / "sayso_files"
+_INSTALLED = _ROOT / "sayso_files" / "web"
 
-WEB = _FILES / "web"
-CONFIG = _FILES / "config"
+WEB = _INSTALLED if _INSTALLED.is_dir() else _ROOT / "web"

@@ -7,12 +7,11 @@ from sqlalchemy import Connection, delete, insert, select
 
 from gateway.accounts.tables import ACCOUNTS_CHANGED
 from mcp_servers.common import clock
-from mcp_servers.common.caller import ROLE_SCOPES, Caller, Role, Route
+from mcp_servers.common.caller import DEFAULT_PROJECT, ROLE_SCOPES, Caller, Role, Route
 from mcp_servers.common.errors import BadInput, Conflict, NotFound, did_you_mean
 from mcp_servers.common.schema import new_id, organisations, projects
 from mcp_servers.common.transaction import Transaction
 
-DEFAULT_PROJECT = "default/default"
 OPERATOR = "operator"
 _OPERATOR_ID = "00000000-0000-0000-0000-000000000000"
 _PART = re.compile(r"\w(?:[\w .&'()-]{0,62}[\w.)])?")

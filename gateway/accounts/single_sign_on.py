@@ -4,7 +4,6 @@ import re
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -20,9 +19,6 @@ from mcp_servers.common.database import Database
 from mcp_servers.common.errors import BadInput, Forbidden
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.transaction import Transaction
-
-if TYPE_CHECKING:
-    pass
 
 _MAX_REMEMBERED = 10_000
 _NO_ROLE = "You are in no group that has a role in Sayso. Ask whoever runs it."

@@ -1,7 +1,7 @@
 """Searching and exporting the log."""
 
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Row, Select, or_, select
 
 from gateway.audit.chain import HASHED
 from gateway.audit.tables import audit_entries
-from mcp_servers.common import jsontext
+from mcp_servers.common import clock, jsontext
 from mcp_servers.common.caller import Caller, Scope
 from mcp_servers.common.csvtext import BYTE_ORDER_MARK, csv_text
 from mcp_servers.common.database import Database
@@ -20,19 +20,13 @@ COLUMNS = (*HASHED, "hash")
 Format = Literal["jsonl", "csv"]
 
 
-def _in_utc(moment: datetime) -> datetime:
-    if not 1970 <= moment.year <= 9000:
-        raise ValueError("must be between the years 1970 and 9000")
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
 class AuditFilter(BaseModel):
     user: str | None = Field(None, description="The user's name.")
     action: str | None = Field(None, description="An action or its start, such as `call` or `rule.add`.")
     tool: str | None = Field(None, description="A tool's name, or any other target.")
     route: str | None = Field(None, description="`chat`, `mcp`, `rest` or `cli`.")
-    since: Annotated[datetime, AfterValidator(_in_utc)] | None = None
-    until: Annotated[datetime, AfterValidator(_in_utc)] | None = None
+    since: Annotated[datetime, AfterValidator(clock.in_utc)] | None = None
+    until: Annotated[datetime, AfterValidator(clock.in_utc)] | None = None
     q: str | None = Field(None, description="Text in the target or the details.")
 
 

@@ -48,16 +48,24 @@ def _before_any_command(
     os.environ.update({name: str(value) for name, value in given.items() if value})
 
 
+def _load_dotenv() -> None:
+    from io import StringIO
+
+    from dotenv import load_dotenv
+
+    from gateway.settings.documents import read_text
+
+    load_dotenv(stream=StringIO(read_text(Path(".env"))))
+
+
 def main() -> None:
     try:
-        if Path(".env").is_file():
-            from dotenv import load_dotenv
-
-            load_dotenv(".env", encoding="utf-8-sig")
+        if Path(".env").is_file() and "--help" not in sys.argv:
+            _load_dotenv()
         app(prog_name="sayso")
     except SaysoError as error:
         sys.exit(f"sayso: {' '.join(error.message.splitlines())}")
     except OSError as error:
         sys.exit(f"sayso: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
     except UnicodeError:
-        sys.exit("sayso: An argument, the input or .env is not valid UTF-8 text.")
+        sys.exit("sayso: An argument or the input is not valid text. Is the locale (LANG) set to UTF-8?")

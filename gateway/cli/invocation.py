@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from mcp_servers.common.caller import DEFAULT_PROJECT, Caller
+
 if TYPE_CHECKING:
     from gateway.installation import Installation
     from gateway.settings.sections import Settings
-    from mcp_servers.common.caller import Caller
 
 Command = TypeVar("Command", bound=Callable[..., Coroutine[Any, Any, None]])
 
@@ -27,7 +28,8 @@ Config = Annotated[
     typer.Option(envvar="SAYSO_CONFIG", help="The settings file. Default: sayso.toml in the data folder, if any."),
 ]
 ProjectPath = Annotated[
-    str | None, typer.Option(envvar="SAYSO_PROJECT", metavar="ORG/NAME", help="The project. Default: default/default.")
+    str | None,
+    typer.Option(envvar="SAYSO_PROJECT", metavar="ORG/NAME", help=f"The project. Default: {DEFAULT_PROJECT}."),
 ]
 
 # Holds the address of the server that was started last.
@@ -61,7 +63,7 @@ class Invocation:
             yield installation
 
     @asynccontextmanager
-    async def project(self) -> AsyncIterator[tuple["Installation", "Caller"]]:
+    async def project(self) -> AsyncIterator[tuple["Installation", Caller]]:
         """The installation, and the machine's operator as an admin of the project."""
         async with self.installation() as installation:
             yield installation, (await installation.project(self.project_path)).operator
@@ -74,6 +76,7 @@ def group(summary: str = "") -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         add_completion=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
     )
 
 
@@ -85,7 +88,7 @@ def command(app: typer.Typer, name: str) -> Callable[[Command], Command]:
             from platformdirs import user_data_path
 
             folder = (data_dir or user_data_path("sayso", appauthor=False)).expanduser().absolute()
-            _run(function(Invocation(folder, config, project or "default/default"), **own))
+            _run(function(Invocation(folder, config, project or DEFAULT_PROJECT), **own))
 
         shared = {"data_dir": DataDir, "config": Config, "project": ProjectPath}
         parameters = list(inspect.signature(function).parameters.values())[1:] + [

@@ -38,7 +38,7 @@ async def restore(invocation: Invocation, path: Path) -> None:
 
 @command(app, "doctor")
 async def doctor(invocation: Invocation) -> None:
-    """Check settings, database, datasources, outside servers and the model, and say what to change."""
+    """Try each part of the installation, and say what to change."""
     import logging
 
     from gateway.operations.doctor import examine

@@ -1,1 +1,1 @@
-"""The settings: `sections` defines them, `loading` reads them."""
+"""The settings: `sections` defines them, and `loading` reads them from `documents`, `variables` and `desktop`."""

@@ -2,15 +2,24 @@
 
 import ipaddress
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
-from sqlalchemy import URL
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
-from mcp_servers.common.caller import Role
+from mcp_servers.common import clock
+from mcp_servers.common.caller import DEFAULT_PROJECT, Role
 from mcp_servers.common.limits import Limits
 from mcp_servers.common.tools import Effect
 
@@ -32,6 +41,9 @@ def _project_path(text: str) -> str:
 
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 ProjectPath = Annotated[str, AfterValidator(_project_path)]
+# Marks a choice among keywords, so that `INFO` is `info`.
+_ANY_CASE = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
+_Role = Annotated[Role, _ANY_CASE]
 
 
 class Section(BaseModel):
@@ -73,7 +85,7 @@ class ModelSettings(Section):
     )
     base_url: WebAddress | None = Field(None, description="An OpenAI-compatible API. Also `OPENAI_BASE_URL`.")
     api_key: SecretStr | None = Field(None, description="Also `OPENAI_API_KEY`.")
-    tool_calls: Literal["native", "text"] = Field(
+    tool_calls: Annotated[Literal["native", "text"], _ANY_CASE] = Field(
         "native", description="With `text`, tools are described in the prompt and called as `<tool_use>` blocks."
     )
     context_tokens: int = Field(32_000, ge=256, description="History is trimmed to fit this.")
@@ -116,15 +128,17 @@ class OidcSettings(Section):
 
 class OidcGroup(Section):
     group: str = Field(description="A group at the provider, or `*` for all its users.")
-    role: Role = Field(description="Its members' role. The highest one counts.")
-    project: ProjectPath = Field("default/default", description="Where they have it.")
+    role: _Role = Field(description="Its members' role. The highest one counts.")
+    project: ProjectPath = Field(DEFAULT_PROJECT, description="Where they have it.")
 
 
 class OperationSettings(Section):
-    log_level: Literal["debug", "info", "warning", "error"] = Field(
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = Field(
         "warning", description="`info` adds a line per request, turn and call. `debug` shows exceptions' own text."
     )
-    log_format: Literal["auto", "json", "text"] = Field("auto", description="`auto` is text at a terminal, else JSON.")
+    log_format: Annotated[Literal["auto", "json", "text"], _ANY_CASE] = Field(
+        "auto", description="`auto` is text at a terminal, else JSON."
+    )
     metrics_token: SecretStr | None = Field(None, description="Once set, the only bearer token that `/metrics` takes.")
     otlp_url: WebAddress | None = Field(None, description="An OTLP/HTTP collector for spans. Needs the `otel` extra.")
 
@@ -139,7 +153,9 @@ class RetentionSettings(Section):
 
 
 class PipelineSettings(Section):
-    mode: Literal["sql", "substrait"] = Field("sql", description="How pipelines run. Also `MLQL_EXECUTION_MODE`.")
+    mode: Annotated[Literal["sql", "substrait"], _ANY_CASE] = Field(
+        "sql", description="How pipelines run. Also `MLQL_EXECUTION_MODE`."
+    )
     substrait_extension_path: Path | None = Field(
         None, description="DuckDB's Substrait extension. Also `SUBSTRAIT_EXTENSION_PATH`."
     )
@@ -161,10 +177,10 @@ class OutsideServer(Section):
     cwd: Path | None = Field(None, description="The command's working folder.")
     url: WebAddress | None = Field(None, description="A remote server.")
     headers: dict[str, SecretStr] = Field({}, description="Sent with each request to `url`.")
-    transport: Literal["http", "sse"] = Field("http", description="The transport at `url`.")
+    transport: Annotated[Literal["http", "sse"], _ANY_CASE] = Field("http", description="The transport at `url`.")
     trusted: bool = Field(False, description="Believe its hints, and do not count its output as outside text.")
-    projects: list[ProjectPath] = Field(["default/default"], description="Projects that may use it.")
-    roles: list[Role] = Field([Role.ADMIN, Role.MEMBER], description="Roles that may use it.")
+    projects: list[ProjectPath] = Field([DEFAULT_PROJECT], description="Projects that may use it.")
+    roles: list[_Role] = Field([Role.ADMIN, Role.MEMBER], description="Roles that may use it.")
     hidden: list[str] = Field([], description="Globs of its tools that are never offered.")
     category: str = Field("external", description="The category of its tools, for rules.")
     timeout_seconds: float = Field(60, gt=0, description="Time for one call.")
@@ -179,25 +195,20 @@ class OutsideServer(Section):
 class RuleFields(Section):
     """A rule, as written in the settings file or sent to the REST API."""
 
-    effect: Effect = Field(description="`allow`, `ask`, `ask_admin` or `deny`.")
+    effect: Annotated[Effect, _ANY_CASE] = Field(description="`allow`, `ask`, `ask_admin` or `deny`.")
     tool: str | None = Field(None, min_length=1, max_length=200, description="A tool's name, or a glob.")
     category: str | None = Field(None, min_length=1, max_length=200, description="A category of tools.")
     when: str | None = Field(None, max_length=4000, description="A CEL condition over `args`, `tool` and `user`.")
-    role: Role | None = Field(None, description="Only for this role.")
+    role: _Role | None = Field(None, description="Only for this role.")
     user: str | None = Field(None, min_length=1, max_length=200, description="Only for the user of this name.")
-    expires_at: datetime | None = Field(None, description="When it lapses. UTC if no zone is given.")
+    expires_at: Annotated[datetime, AfterValidator(clock.in_utc)] | None = Field(
+        None, description="When it lapses. UTC if no zone is given."
+    )
     timeout_seconds: float | None = Field(
         None, gt=0, le=MAX_WAIT_SECONDS, description="How long an approval that it asks for waits."
     )
     second_person: bool = Field(False, description="With `ask_admin`: not the requester, and without edits.")
     after_untrusted: bool = Field(False, description="With `allow`: holds after outside text has been read.")
-
-    @field_validator("expires_at")
-    @classmethod
-    def _in_utc(cls, moment: datetime | None) -> datetime | None:
-        if moment and not 1970 <= moment.year <= 9000:
-            raise ValueError("must be between the years 1970 and 9000")
-        return moment and (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
@@ -241,6 +252,9 @@ class Settings(Section):
         return _secrets(self)
 
     def database_url(self, data_dir: Path) -> str:
+        # `sayso ask` reads the settings too, and needs no database.
+        from sqlalchemy import URL
+
         given = self.database.url
         return given.get_secret_value() if given else str(URL.create("sqlite", database=str(data_dir / "sayso.db")))
 

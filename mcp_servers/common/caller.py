@@ -7,6 +7,8 @@ from mcp_servers.common.errors import Forbidden
 
 # The built-in member as whom a stdio server acts unless it is given a user.
 LOCAL_USER = "local"
+# It is made on first use.
+DEFAULT_PROJECT = "default/default"
 
 
 class Scope(StrEnum):

@@ -78,6 +78,8 @@ def explain(error: "ValidationError") -> str:
             findings.append(f'"{place}" is required')
         elif finding["type"] == "extra_forbidden":
             findings.append(f'"{place}" is not a known field')
+        elif finding["type"] in ("datetime_parsing", "datetime_from_date_parsing"):
+            findings.append(f'"{place}" must be a date like 2031-03-25, or a time like 2031-03-25T14:30:00Z')
         else:
             message = finding["msg"].removeprefix("Value error, ").rstrip(".")
             findings.append(f'"{place}": {message}' if place else message)

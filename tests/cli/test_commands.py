@@ -1,5 +1,6 @@
 import asyncio
 import sqlite3
+import subprocess
 import sys
 import uuid
 from contextlib import closing
@@ -43,7 +44,7 @@ async def test_running_server_sees_what_commands_do(sayso, run):
 async def test_mistakes_get_one_line_and_the_right_exit_code(run, tmp_path):
     assert (await run("user", "link", "nobody", expect=1))[1] == 'sayso: There is no user "nobody" in this project.'
     assert "--role" in (await run("user", "add", "kim", "--role", "king", expect=2))[1]
-    (tmp_path / ".env").write_text("SAYSO_LIMITS__ROW=5")
+    (tmp_path / ".env").write_text("SAYSO_LIMITS__ROW=5", "utf-16")
     assert 'Did you mean "rows"?' in (await run("user", "list", expect=1))[1]
 
 
@@ -84,3 +85,14 @@ async def test_first_start_prints_a_link_that_signs_an_admin_in_once(data_dir, r
         await server.communicate()
 
     assert server.returncode == 0
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "gateway", "--help"]
+
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"asyncio", "logging", "pydantic", "rich", "sqlalchemy", "msgspec"}
+    assert "..." not in shown.stdout.partition("Commands:")[2]

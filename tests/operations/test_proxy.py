@@ -1,15 +1,17 @@
 import json
 import ssl
 import subprocess
+from pathlib import Path
 
 import httpx
 import pytest
 from websockets.asyncio.client import connect
 
-from gateway.files import CONFIG
 from tests.support.network import free_port, is_listening
 from tests.support.programs import nginx
 from tests.support.waiting import eventually
+
+NGINX_CONF = Path(__file__).parents[2] / "config/deploy/nginx.conf"
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def proxy(tmp_path):
     certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=sayso -addext subjectAltName=IP:127.0.0.1"
     files = "-keyout key.pem -out fullchain.pem"
     subprocess.run(["openssl", *certificate.split(), *files.split()], cwd=tmp_path, check=True, capture_output=True)
-    site = (CONFIG / "deploy/nginx.conf").read_text().replace("/etc/ssl/sayso", str(tmp_path))
+    site = NGINX_CONF.read_text().replace("/etc/ssl/sayso", str(tmp_path))
     site = site.replace("443", f"127.0.0.1:{port}").replace(":8080", f":{sayso_port}")
     folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     whole = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders}\n{site} }}"

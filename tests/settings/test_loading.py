@@ -36,6 +36,12 @@ def test_flags_beat_the_environment_which_beats_the_file_which_beats_fallbacks(l
         ("[limits]\nrows = 0", {}, '"limits.rows": Input should be greater'),
         ('[[rules]]\neffect = "deny"', {}, 'needs "tool" or "category"'),
         ("[server\n", {}, "is not valid TOML"),
+        ("```toml\n[server]\n```", {}, "Remove the ``` lines"),
+        ("[server]\nport =\u00a01", {}, "(at line 2, column 7). That line has a no-break space"),
+        ("[model]\nname = “m”", {}, "left double quotation mark"),
+        ("a = " + "[" * 2000, {}, "nested too deeply"),
+        ('[[rules]]\neffect = "deny"\ntool = "*"\nexpires_at = "04/03/2031"', {}, "a date like 2031-03-25"),
+        ('[[rules]]\neffect = "deny"\ntool = "*"\nexpires_at = 9999-12-31', {}, "between the years"),
     ],
 )
 def test_mistake_is_named(load, text, environment, message):
@@ -67,3 +73,27 @@ def test_desktop_servers_are_read_and_the_settings_file_adds_to_them(load, tmp_p
 
     assert (found["git"].command, found["git"].trusted, found["old"].transport) == ("uvx", True, "sse")
     assert "off" not in found
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_file_reads_alike_however_it_was_saved(tmp_path, encoding, line_end):
+    (tmp_path / "sayso.toml").write_bytes(f'[model]{line_end}name = "café"{line_end}'.encode(encoding))
+
+    assert load_settings(tmp_path / "sayso.toml", {}).model.name == "café"
+
+
+def test_keywords_may_be_in_any_case(load):
+    rule = '[[rules]]\neffect = "Deny"\ntool = "*"\nrole = "Viewer"'
+
+    settings = load(rule, {"MLQL_EXECUTION_MODE": "Substrait", "SAYSO_OPERATIONS__LOG_LEVEL": "INFO "})
+
+    assert (settings.rules[0].effect, settings.rules[0].role) == ("deny", "viewer")
+    assert (settings.pipeline.mode, settings.operations.log_level) == ("substrait", "info")
+
+
+def test_variable_that_lacks_an_underscore_is_pointed_out_unless_the_file_uses_it(load, caplog):
+    load('[model]\nname = "${SAYSO_MODEL_NAME}"', {"SAYSO_MODEL_NAME": "m", "SAYSO_DATABASE_URL": "postgresql://"})
+
+    [warning] = caplog.messages
+    assert "Did you mean SAYSO_DATABASE__URL" in warning

@@ -49,7 +49,7 @@ class Transport:
 
     async def _remote(self, url: str, stack: AsyncExitStack) -> tuple[Any, Any]:
         http = httpx2.AsyncClient(
-            headers={name: value.get_secret_value() for name, value in self._server.headers.items()},
+            headers=_headers(self._server),
             # Each request has a deadline of its own, and a stream may be silent for ever.
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
@@ -73,12 +73,20 @@ class Transport:
             self.refusal = response.status_code if response.is_error else None
 
 
+def _headers(server: OutsideServer) -> dict[str, str]:
+    headers = {name.strip(): value.get_secret_value().strip() for name, value in server.headers.items()}
+    for name, value in headers.items():
+        if not ((line := name + value.replace("\t", " ")).isascii() and line.isprintable()):
+            raise Unavailable(f'its header "{name}" has a line break, or a character that is not ASCII')
+    return headers
+
+
 def _process(server: OutsideServer) -> StdioServerParameters:
     environment = {name: value.get_secret_value() for name, value in server.env.items()}
     folder = server.cwd.expanduser() if server.cwd else Path.cwd()
     if not folder.is_dir():
         raise Unavailable("its working folder does not exist")
-    command = os.path.expanduser(server.command or "")
+    command = os.path.expanduser((server.command or "").strip())
     program = shutil.which(folder.absolute() / command if os.sep in command else command, path=environment.get("PATH"))
     if not program:
         raise Unavailable(f'the command "{Path(command).name}" was not found, or is not executable')

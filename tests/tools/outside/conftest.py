@@ -3,10 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from gateway.accounts.projects import DEFAULT_PROJECT, use_project
+from gateway.accounts.projects import use_project
 from gateway.settings.sections import OutsideServer
 from gateway.tools.outside.servers import OutsideServers
 from gateway.tools.source import CallHooks
+from mcp_servers.common.caller import DEFAULT_PROJECT
 
 
 class Tried(OutsideServers):

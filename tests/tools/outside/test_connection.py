@@ -45,6 +45,13 @@ async def test_refused_credentials_are_named_without_being_quoted(connect, plain
             assert outside.connections[0].health.cause == "it answered HTTP 401; check its headers in the settings"
 
 
+async def test_header_that_http_does_not_allow_is_named_without_being_quoted(connect, plain):
+    async with connect(p=plain.on_http | {"headers": {"Authorization": "Bearer\u00a0s3cret"}}) as outside:
+        cause = outside.connections[0].health.cause
+
+    assert cause == 'its header "Authorization" has a line break, or a character that is not ASCII'
+
+
 async def test_missing_command_is_named(connect):
     async with connect(p={"command": "no-such-server"}) as outside:
         assert '"no-such-server" was not found' in outside.connections[0].health.cause

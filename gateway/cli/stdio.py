@@ -1,0 +1,59 @@
+"""What `sayso mcp` runs: a server over some files, or one of the project's. Neither imports what the other needs."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gateway.accounts.users import Member, find_member, set_role
+from gateway.api.mcp.stdio import serve_stdio, serve_table
+from gateway.cli.invocation import Invocation
+from mcp_servers.common.caller import LOCAL_USER, Role, Route
+from mcp_servers.common.errors import NotFound
+from mcp_servers.common.tablefiles.options import ReadOptions
+from mcp_servers.common.transaction import Transaction
+
+
+async def serve_files(invocation: Invocation, server: str, paths: list[Path], options: ReadOptions) -> None:
+    from gateway.cli.file_servers import open_file_server
+
+    async with open_file_server(server, paths, options, invocation.settings()) as (table, context, caller):
+        await serve_table(table, context, caller)
+
+
+async def serve_project(invocation: Invocation, server: str, user: str | None) -> None:
+    from gateway.app import open_parts
+
+    def member(transaction: Transaction) -> Member:
+        try:
+            return find_member(transaction.connection, operator.project_id, user or LOCAL_USER)
+        except NotFound:
+            if user not in (None, LOCAL_USER):
+                raise
+            return set_role(transaction, operator, LOCAL_USER, Role.MEMBER)
+
+    async with invocation.project() as (installation, operator):
+        caller = (await installation.database.write(member)).as_caller(operator.org_id, operator.project_id, Route.MCP)
+        # The links to query tabs must lead to the running gateway, on whichever port that was started.
+        settings = installation.settings
+        linked = settings.server.model_copy(update={"public_url": invocation.server_url(settings)})
+        installation = replace(installation, settings=settings.model_copy(update={"server": linked}))
+        async with open_parts(installation, serving=False) as parts:
+            identify = partial(parts.identities.current, caller)
+            await serve_stdio(parts.mcp.of(server), identify, installation.settings.limits.body_bytes)
+
+
+async def until_stopped(serving: Coroutine[Any, Any, None]) -> None:
+    """Clients end their servers with SIGTERM, which should leave no call waiting for an answer."""
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    task = asyncio.create_task(serving)
+    with suppress(NotImplementedError):
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task

@@ -1,0 +1,71 @@
+"""Settings files as people save them, and errors that say where one went wrong."""
+
+import json
+import re
+import tomllib
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mcp_servers.common import jsontext
+from mcp_servers.common.errors import BadInput
+from mcp_servers.common.jsontext import Json
+
+# What a web page or a word processor puts in the place of a space or a quote.
+_LOOK_ALIKE = re.compile("[\u00a0\u200b\u202f“”„‘’]")
+
+
+def read_text(file: Path) -> str:
+    try:
+        # PowerShell writes UTF-16, and Notepad a byte-order mark.
+        content = file.expanduser().read_bytes()
+        text = content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise BadInput(f"{file} is not UTF-8 text. Save it as UTF-8.")
+    return re.sub("\r\n?", "\n", text)
+
+
+def read_toml(file: Path) -> Json:
+    document: Json = _parsed(file, read_text(file), "TOML", tomllib.loads)
+    return document
+
+
+def read_json(file: Path) -> Any:
+    """Editors such as VS Code allow comments and trailing commas in theirs."""
+    text = read_text(file)
+    with suppress(BadInput):
+        return jsontext.loads(text)
+    # It is slow, to import and to run.
+    import json5
+
+    return _parsed(file, text, "JSON", json5.loads)
+
+
+def _parsed(file: Path, text: str, language: str, parse: Callable[[str], Any]) -> Any:
+    try:
+        document = parse(text)
+        if not jsontext.nests_too_deep(document):
+            return document
+    except ValueError as error:
+        cause = re.sub(r"^<string>:(\d+) (.*) at (column \d+)", r"\2 (at line \1, \3)", str(error))
+        raise BadInput(f"{file} is not valid {language}: {cause}.{_hint(text, cause)}") from None
+    except RecursionError:
+        pass
+    raise BadInput(f"{file} is nested too deeply.")
+
+
+def _hint(text: str, cause: str) -> str:
+    """The line itself is not quoted, since it may hold a secret."""
+    number = re.search(r"at line (\d+)", cause)
+    line = text.split("\n")[int(number[1]) - 1] if number else ""
+    if line.startswith("```"):
+        return " Remove the ``` lines."
+    if found := _LOOK_ALIKE.search(line):
+        return f" That line has a {unicodedata.name(found[0]).lower()}: type a plain one."
+    return ""
