@@ -1,13 +1,16 @@
 """Tries each part of an installation, and says what to change."""
 
 import asyncio
+import shlex
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from importlib import import_module
 from tempfile import TemporaryFile
 from typing import Literal
 
-from gateway.accounts.projects import list_projects
+from gateway.accounts.projects import Project, list_projects
 from gateway.accounts.users import list_members
 from gateway.approvals.rulebook import Rulebook
 from gateway.installation import Installation
@@ -15,10 +18,13 @@ from gateway.model.client import Model
 from gateway.model.messages import Message, Reply, System, ToolOffer, User
 from gateway.settings.sections import ModelSettings, Settings, is_loopback
 from gateway.tools.outside.connection import Connection, State
-from mcp_servers.common.caller import Caller, Role
-from mcp_servers.common.errors import SaysoError
+from gateway.tools.outside.names import server_prefix
+from gateway.tools.search import SEARCH_TOOLS
+from gateway.tools.servers import open_servers
+from mcp_servers.common.caller import DEFAULT_PROJECT, Caller, Role
+from mcp_servers.common.errors import SaysoError, did_you_mean
+from mcp_servers.common.tablefiles.names import counted
 from mcp_servers.data.catalog.entries import Datasource
-from mcp_servers.data.catalog.store import Catalog
 from mcp_servers.data.reader import Reader
 
 LOW_DISK_BYTES = 1_000_000_000
@@ -47,18 +53,17 @@ async def examine(installation: Installation) -> AsyncIterator[Finding]:
     yield Finding("ok", "database", f"{database.dialect}, at the current format.")
     yield _data_folder(installation)
     projects = await database.read(list_projects)
-    for finding in _settings(installation, {project.path.casefold() for project in projects}):
-        yield finding
-    async with Reader(Catalog(installation.context)) as reader:
+    async with open_servers(installation.context, settings, None) as servers:
+        outside = await asyncio.gather(*(_try_server(settings, name) for name in settings.mcp_servers))
+        bundled = [tool.name for table in servers.tables for tool in table.tools]
+        faults = [*_settings(installation, projects), *_idle_rules(settings, bundled, outside)]
+        for finding in faults or [Finding("ok", "settings", f"Valid, with {counted(len(settings.rules), 'rule')}.")]:
+            yield finding
         for project in projects:
-            members = await database.read(lambda connection: list_members(connection, project.id))  # noqa: B023
-            if not any(member.role == Role.ADMIN for member in members):
-                fix = f"sayso user add NAME --role admin --project {project.path}"
-                yield Finding("warn", f"project {project.path}", f"It has no admin to decide calls. Run: {fix}")
-            for source in await reader.catalog.datasources(project.operator):
-                yield await _datasource(reader, project.operator, source, project.path)
-    for finding in await asyncio.gather(*(_outside_server(settings, name) for name in settings.mcp_servers)):
-        yield finding
+            async for finding in _project(installation, servers.reader, project):
+                yield finding
+    for connection in outside:
+        yield _outside_server(connection)
     yield await _model(settings.model)
 
 
@@ -74,21 +79,55 @@ def _data_folder(installation: Installation) -> Finding:
     return Finding("ok", "data folder", f"{folder}, with {free // 10**9} GB free.")
 
 
-def _settings(installation: Installation, project_paths: set[str]) -> list[Finding]:
-    settings, found = installation.settings, []
+def _settings(installation: Installation, projects: list[Project]) -> Iterator[Finding]:
+    settings = installation.settings
     try:
         Rulebook(installation.database, settings)
     except SaysoError as error:
-        found.append(Finding("fail", "settings", error.message))
+        yield Finding("fail", "settings", error.message)
+    for extra, module, used in (
+        ("oidc", "gateway.accounts.provider", settings.oidc.issuer),
+        ("otel", "gateway.operations.traces", settings.operations.otlp_url),
+        ("substrait", "datafusion", settings.pipeline.mode == "substrait"),
+    ):
+        if used and not _imports(module):
+            yield Finding("fail", "settings", f'They need the "{extra}" extra: install Sayso as sayso[{extra}].')
     named = {rule.project for rule in settings.rules if rule.project}
     named |= {path for server in settings.mcp_servers.values() for path in server.projects}
+    named |= {group.project for group in settings.oidc_groups}
     for path in sorted(named):
-        if path.casefold() not in {*project_paths, "default/default"}:
-            found.append(Finding("warn", "settings", f'They name the project "{path}", which does not exist.'))
+        if path.casefold() not in {DEFAULT_PROJECT, *(project.path.casefold() for project in projects)}:
+            yield Finding("warn", "settings", f'They name the project "{path}", which does not exist.')
     if not is_loopback(settings.server.host) and not (settings.server.public_url or "").startswith("https://"):
         text = "Sayso listens beyond this machine without TLS. Put a proxy in front, and set server.public_url."
-        found.append(Finding("warn", "settings", text))
-    return found or [Finding("ok", "settings", f"Valid, with {len(settings.rules)} rules.")]
+        yield Finding("warn", "settings", text)
+
+
+def _imports(module: str) -> bool:
+    try:
+        import_module(module)
+    except ImportError:
+        return False
+    return True
+
+
+def _idle_rules(settings: Settings, bundled: list[str], outside: list[Connection]) -> Iterator[Finding]:
+    """A rule with a misspelt tool restricts nothing, and nothing else would say so."""
+    tools = [*bundled, SEARCH_TOOLS, *(name for connection in outside for name in connection.listing.tools)]
+    unlisted = tuple(server_prefix(connection.name) for connection in outside if connection.health.state != State.UP)
+    for number, rule in enumerate(settings.rules, 1):
+        if rule.tool and not rule.tool.startswith(unlisted) and not any(fnmatchcase(t, rule.tool) for t in tools):
+            text = f'Rule {number} is for "{rule.tool}", which is no tool.{did_you_mean(rule.tool, tools)}'
+            yield Finding("warn", "settings", text)
+
+
+async def _project(installation: Installation, reader: Reader, project: Project) -> AsyncIterator[Finding]:
+    members = await installation.database.read(lambda connection: list_members(connection, project.id))
+    if not any(member.role == Role.ADMIN for member in members):
+        fix = f"sayso user add NAME --role admin --project {shlex.quote(project.path)}"
+        yield Finding("warn", f"project {project.path}", f"It has no admin to decide calls. Run: {fix}")
+    for source in await reader.catalog.datasources(project.operator):
+        yield await _datasource(reader, project.operator, source, project.path)
 
 
 async def _datasource(reader: Reader, operator: Caller, source: Datasource, project_path: str) -> Finding:
@@ -100,22 +139,27 @@ async def _datasource(reader: Reader, operator: Caller, source: Datasource, proj
     except SaysoError as error:
         fix = "Load it again with `sayso data add --replace`." if source.is_loaded else "See `sayso data connect`."
         return Finding("fail", subject, f"{error.message} {fix}")
-    return Finding("ok", subject, f"{source.kind}, {len(schema.tables)} tables.")
+    return Finding("ok", subject, f"{source.kind}, {counted(len(schema.tables), 'table')}.")
 
 
-async def _outside_server(settings: Settings, name: str) -> Finding:
+async def _try_server(settings: Settings, name: str) -> Connection:
+    """A stopped connection keeps its last health and listing."""
     connection = Connection(name, settings.mcp_servers[name], lambda _: None)
     owner = asyncio.create_task(connection.run())
     try:
         await connection.tried.wait()
-        subject, health = f"outside server {name}", connection.health
-        if health.state != State.UP:
-            return Finding("fail", subject, f"{health.cause} Check [mcp_servers.{name}] in the settings.")
-        text = " ".join([f"{len(connection.listing.tools)} tools.", *connection.warnings])
-        return Finding("warn" if connection.warnings else "ok", subject, text)
+        return connection
     finally:
         connection.stop()
         await owner
+
+
+def _outside_server(connection: Connection) -> Finding:
+    subject, health = f"outside server {connection.name}", connection.health
+    if health.state != State.UP:
+        return Finding("fail", subject, f"It is down: {health.cause}. See [mcp_servers.{connection.name}].")
+    text = " ".join([f"{counted(len(connection.listing.tools), 'tool')}.", *connection.warnings])
+    return Finding("warn" if connection.warnings else "ok", subject, text)
 
 
 async def _model(settings: ModelSettings) -> Finding:

@@ -42,9 +42,18 @@ async def test_outside_servers_and_settings_are_tried(findings, tmp_path):
 
     found = await findings(mcp_servers=servers)
 
-    assert found["outside server good"] == "ok 1 tools."
+    assert found["outside server good"] == "ok 1 tool."
     assert found["outside server bad"].startswith("fail")
     assert '"a/b", which does not exist' in found["settings"]
+
+
+async def test_rule_for_a_misspelt_tool_is_pointed_out(findings, tmp_path):
+    servers = {"up": Plain(tmp_path / "plain").on_stdio, "down": {"command": "no-such-command"}}
+    rules = [{"effect": "deny", "tool": tool} for tool in ("up__cuont", "up__*", "down__any", "write_file")]
+
+    found = await findings(mcp_servers=servers, rules=rules)
+
+    assert found["settings"] == 'warn Rule 1 is for "up__cuont", which is no tool. Did you mean "up__count"?'
 
 
 async def test_lost_table_file_fails_the_command(data_dir, database_url, tmp_path):
