@@ -1,24 +1,16 @@
 import re
-import shlex
 import tomllib
-from pathlib import Path
 
 import pytest
 import typer
 
-from gateway.approvals.conditions import Condition
 from gateway.cli import app
-from gateway.settings.loading import load_settings
 from mcp_servers.common.limits import Limits
 from scripts.references.__main__ import FILES
+from tests.manual.examples import PAGES, ROOT
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+_SAYSO = typer.main.get_command(app)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -59,23 +51,11 @@ def test_links_lead_somewhere(page):
 
 
 @each_page
-def test_settings_examples_load(page, tmp_path):
-    for text in blocks(page, "toml"):
-        if "mcp_config" in text or "[[queries]]" in text:
-            assert tomllib.loads(text)
-            continue
-        (tmp_path / "sayso.toml").write_text(text)
-        environment = dict.fromkeys(re.findall(r"\${(\w+)}", text), "https://example.com")
-        for rule in load_settings(tmp_path / "sayso.toml", environment).rules:
-            Condition(rule.when or "true")
-
-
-@each_page
-def test_command_examples_name_real_commands_and_flags(page):
-    script = "\n".join(blocks(page, "sh")).replace("\\\n", " ")
-    for line in re.findall(r"(?:^|bin/)sayso (.*)$", script, re.MULTILINE):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
-        while hasattr(command, "commands"):
+def test_commands_named_in_prose_and_in_examples_that_are_not_run_exist_with_their_flags(page):
+    text = page.read_text().replace("\\\n", " ")
+    for line in re.findall(r"(?:^|`|bin/)sayso ([a-z][^`#\n]*)", text, re.MULTILINE):
+        command, words = _SAYSO, line.split()
+        while words and hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         known = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
-        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+        assert set(re.findall(r"--[a-z-]+", line)) <= known, line

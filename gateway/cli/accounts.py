@@ -7,6 +7,7 @@ import typer
 
 from gateway.cli.invocation import Invocation, command, confirm, group, print_table, say
 from mcp_servers.common.caller import Role, Scope
+from mcp_servers.common.tablefiles.names import counted
 
 if TYPE_CHECKING:
     from mcp_servers.common.transaction import Transaction
@@ -71,9 +72,10 @@ async def add_user(
         member = await installation.database.write(add)
         others = len(await installation.database.read(lambda connection: roles_of(connection, member.id))) - 1
     if others:
-        say(f"{member.name} is an existing user, who is also in {others} other project{'s' * (others > 1)}.")
-    way_in = "" if hashed or member.has_password else f" For a sign-in link: sayso user link {member.name}"
-    say(f"{member.name} has the role {role} in {invocation.project_path}.{way_in}")
+        say(f"{member.name} is an existing user, who is also in {counted(others, 'other project')}.")
+    say(f"{member.name} has the role {role} in {invocation.project_path}.")
+    if not (hashed or member.has_password):
+        say(f"For a sign-in link: {invocation.command_line('user', 'link', member.name)}")
 
 
 @command(users, "link")

@@ -22,5 +22,6 @@ async def ask(
     from gateway.cli.terminal import TerminalTurn
 
     if not token:
-        raise Unauthenticated("Pass --token, or set SAYSO_TOKEN. To make one: sayso token add --user NAME")
+        making = invocation.command_line("token", "add", "--user", "NAME")
+        raise Unauthenticated(f"Pass --token, or set SAYSO_TOKEN. To make one: {making}")
     await TerminalTurn(url or invocation.server_url(invocation.settings()), token.strip()).ask(text, conversation)

@@ -46,7 +46,7 @@ async def say_how_to_reach(catalog: "Catalog", operator: "Caller") -> None:
 async def add(
     invocation: Invocation,
     options: ReadOptions,
-    places: Annotated[list[str], typer.Argument(metavar="PATH|URL")],
+    places: Annotated[list[str], typer.Argument(metavar="PATH|URL...")],
     table: Annotated[str | None, typer.Option(help="The table's name. A folder's files then make one table.")] = None,
     datasource: Source = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace tables of the same names.")] = False,
@@ -83,7 +83,7 @@ async def add(
 @command(app, "refresh")
 async def refresh(
     invocation: Invocation,
-    tables: Annotated[list[str] | None, typer.Argument(metavar="TABLE")] = None,
+    tables: Annotated[list[str] | None, typer.Argument(metavar="[TABLE]...")] = None,
     datasource: Source = None,
 ) -> None:
     """Load tables again from their files or APIs. Default: all that have one."""
@@ -124,7 +124,7 @@ async def list_tables(
 @command(app, "remove")
 async def remove(
     invocation: Invocation,
-    names: Annotated[list[str] | None, typer.Argument(metavar="NAME")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
     datasource: Source = None,
     yes: Yes = False,
 ) -> None:

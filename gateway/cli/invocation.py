@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import shlex
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -48,6 +49,13 @@ class Invocation:
         default = self.data_dir / "sayso.toml"
         return load_settings(self.config or (default if default.is_file() else None), os.environ, flags)
 
+    def command_line(self, *words: str) -> str:
+        """A command to suggest, for this installation and project."""
+        flags = ["--data-dir", str(self.data_dir)] if self.data_dir != _default_data_dir() else []
+        flags += ["--config", str(self.config)] if self.config else []
+        flags += ["--project", self.project_path] if self.project_path != DEFAULT_PROJECT else []
+        return shlex.join(["sayso", *words, *flags])
+
     def server_url(self, settings: "Settings") -> str:
         noted = self.data_dir / _ADDRESS_FILE
         return settings.server.public_url or (noted.read_text().strip() if noted.is_file() else settings.server.url)
@@ -85,9 +93,7 @@ def command(app: typer.Typer, name: str) -> Callable[[Command], Command]:
 
     def register(function: Command) -> Command:
         def run(data_dir: Path | None, config: Path | None, project: str | None, **own: Any) -> None:
-            from platformdirs import user_data_path
-
-            folder = (data_dir or user_data_path("sayso", appauthor=False)).expanduser().absolute()
+            folder = (data_dir or _default_data_dir()).expanduser().absolute()
             _run(function(Invocation(folder, config, project or DEFAULT_PROJECT), **own))
 
         shared = {"data_dir": DataDir, "config": Config, "project": ProjectPath}
@@ -124,6 +130,12 @@ def confirm(question: str, yes: bool) -> None:
     """Asks at a terminal. A script is not asked."""
     if not yes and sys.stdin.isatty():
         typer.confirm(question, abort=True, err=True)
+
+
+def _default_data_dir() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("sayso", appauthor=False)
 
 
 def _run(work: Coroutine[Any, Any, None]) -> None:

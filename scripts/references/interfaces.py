@@ -1,8 +1,9 @@
 """The references for commands, the WebSocket, REST and the bundled tools."""
 
 import asyncio
+import dataclasses
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast, get_args
@@ -18,10 +19,12 @@ from gateway.chat import wire
 from gateway.cli import app
 from gateway.installation import open_installation
 from gateway.settings.sections import Settings
+from mcp_servers.common.tablefiles.options import ReadOptions
 from mcp_servers.common.tools import ToolTable
 from scripts.references.markdown import fields, page, table
 
 _SHARED_FLAGS = ("data_dir", "config", "project")
+_READ_FLAGS = [field.name for field in dataclasses.fields(ReadOptions)]
 
 _COMMANDS = """\
 Every command takes `--data-dir` (`SAYSO_DATA_DIR`; by default the platform's user data folder), `--config`
@@ -52,7 +55,10 @@ object, 409 for a state that forbids it, 413, 422 for bad input, 429 with `Retry
 
 
 def commands() -> str:
-    return page("Commands", _COMMANDS, *_commands(typer.main.get_command(app), "sayso"))
+    found = dict(_commands(typer.main.get_command(app), "sayso"))
+    blocks = [block for name, command in found.items() for block in _command(name, command)]
+    read_flags = _parameters(p for p in found["sayso data add"].params if p.name in _READ_FLAGS)
+    return page("Commands", _COMMANDS, *blocks, "## Flags for reading files", read_flags)
 
 
 def websocket() -> str:
@@ -79,7 +85,10 @@ def rest() -> str:
     return page(
         "REST",
         _REST,
-        *(f"## {area.capitalize()}\n\n{table(header, map(_route, rows))}" for area, rows in areas.items()),
+        *(
+            f"## {area.capitalize().replace('_', ' ')}\n\n{table(header, map(_route, rows))}"
+            for area, rows in areas.items()
+        ),
     )
 
 
@@ -89,22 +98,48 @@ def tools() -> str:
         blocks.append(f"## {server.title}, at `/mcp/{server.name}`")
         for tool in server.tools:
             facts = f"Category `{tool.category}`, default `{tool.default}`, scope `{tool.scope}`."
-            arguments = fields(tool.input_schema, tool.input_schema.get("$defs", {}))
-            blocks += [f"### `{tool.name}`", f"{tool.description}\n\n{facts}", arguments]
+            summary, _, details = tool.description.partition("\n")
+            definitions = tool.input_schema.get("$defs", {})
+            blocks += [f"### `{tool.name}`", summary, details and f"```\n{details.strip()}\n```", facts]
+            blocks.append(fields(tool.input_schema, definitions))
+            for name, part in definitions.items():
+                blocks += [f"{name}:", fields(part, definitions)] if "properties" in part else []
     return page("Tools", *blocks)
 
 
-def _commands(command: Any, name: str) -> Iterator[str]:
-    if hasattr(command, "commands"):
-        for child, inner in command.commands.items():
-            yield from _commands(inner, f"{name} {child}")
-        return
-    own = [p for p in command.params if p.name not in _SHARED_FLAGS and not getattr(p, "hidden", False)]
+def _commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if not hasattr(command, "commands"):
+        yield name, command
+    for child, inner in getattr(command, "commands", {}).items():
+        yield from _commands(inner, f"{name} {child}")
+
+
+def _command(name: str, command: Any) -> Iterator[str]:
+    own = [p for p in command.params if p.name not in (*_SHARED_FLAGS, *_READ_FLAGS) and not p.hidden]
     arguments = [p for p in own if p.param_type_name == "argument"]
-    yield f"## `{' '.join([name, *(p.metavar or p.name.upper() for p in arguments)])}`"
-    yield inspect.cleandoc(command.help)
-    flags = [(f"`{p.opts[0]}`" + " (required)" * p.required, p.help or "") for p in own if p not in arguments]
-    yield table(("Flag", "Meaning"), flags)
+    yield f"## `{' '.join([name, *map(_spelling, arguments)])}`"
+    reads_files = any(p.name in _READ_FLAGS for p in command.params)
+    yield (
+        inspect.cleandoc(command.help)
+        + " It takes the [flags for reading files](#flags-for-reading-files)." * reads_files
+    )
+    yield _parameters(p for p in own if p.help or p not in arguments)
+
+
+def _parameters(parameters: Iterable[Any]) -> str:
+    rows = []
+    for parameter in parameters:
+        required = parameter.required and parameter.param_type_name == "option"
+        choices = ", ".join(f"`{choice}`" for choice in parameter.type_descriptor.choices or ())
+        meaning = f"{parameter.help or ''} {choices and f'One of {choices}.'}"
+        rows.append((f"`{_spelling(parameter)}`" + " (required)" * required, meaning))
+    return table(("Takes", "Meaning"), rows)
+
+
+def _spelling(parameter: Any) -> str:
+    if parameter.param_type_name == "option":
+        return " / ".join([parameter.opts[0], *parameter.secondary_opts]) + f" {parameter.metavar or ''}".rstrip()
+    return str(parameter.metavar or parameter.name.upper())
 
 
 def _route(endpoint: Endpoint) -> tuple[str, ...]:
@@ -115,7 +150,7 @@ def _route(endpoint: Endpoint) -> tuple[str, ...]:
         for name, field in model.model_fields.items()
     ]
     return (
-        f"`{endpoint.method} {endpoint.path.replace(PROJECT, 'P')}`",
+        f"`{endpoint.method} {endpoint.path.replace(PROJECT, 'P').replace(':path}', '}')}`",
         scope + ", in a browser" * endpoint.browser_only,
         ", ".join(takes + ["multipart `file`"] * endpoint.upload),
         openapi.summary(endpoint),

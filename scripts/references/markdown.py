@@ -22,11 +22,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def fields(schema: Json, definitions: Json, leave_out: Sequence[str] = ()) -> str:
     """A field with no default is required. A column that would be empty is left out."""
-    rows = [
-        (f"`{name}`", type_name(field, definitions), _default(name, field, schema), field.get("description", ""))
-        for name, field in schema.get("properties", {}).items()
-        if name not in leave_out
-    ]
+    rows = []
+    for name, field in schema.get("properties", {}).items():
+        if name not in leave_out:
+            default = _default(name, field, schema)
+            nullable = not default and {"type": "null"} in field.get("anyOf", ())
+            kind = type_name(field, definitions) + " or null" * nullable
+            rows.append((f"`{name}`", kind, default, field.get("description", "")))
     header = ("Name", "Type", "Default", "Meaning")
     kept = [0, 1, *(place for place in (2, 3) if any(row[place] for row in rows))]
     return table([header[place] for place in kept], [[row[place] for place in kept] for row in rows])

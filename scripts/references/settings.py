@@ -15,7 +15,8 @@ Settings are a TOML file: the one that `--config` or `SAYSO_CONFIG` names, or el
 - Any key can be set as `SAYSO_SECTION__KEY`, such as `SAYSO_APPROVALS__TIMEOUT_SECONDS=60`. Lists are JSON.
 - `${VAR}` in a string reads the environment, and `$${VAR}` is the text itself.
 - `MLQL_SERVER_HOST` and `MLQL_SERVER_PORT` stand in where nothing else sets the host and the port.
-- An unknown key is an error that names the nearest known one."""
+- An unknown key is an error that names the nearest known one. Keywords may be in any letter case.
+- Files may be UTF-8 or UTF-16. `sayso doctor` tries the settings."""
 
 # For keys that have no default.
 _EXAMPLES: Json = {
