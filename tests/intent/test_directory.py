@@ -5,6 +5,8 @@ from sqlalchemy import Engine, event
 
 from gateway.intent import directory
 from gateway.intent.detector import Detector
+from gateway.intent.entities.names import Named, NameFilter, doubt_about
+from gateway.intent.entities.selection import Mention
 from mcp_servers.graph.records import EntityRecord
 from mcp_servers.graph.store import Graph
 from tests.intent.conftest import records
@@ -12,6 +14,8 @@ from tests.support.storage import both_databases
 from tests.support.waiting import eventually
 
 EVERYDAY = ["tell me a story", "who is the coach of the Bulls", "what is my bank balance", "show me a good pizza place"]
+# Each of its words is in some name.
+EVERYDAY += ["what is the plan in Oslo"]
 
 
 @pytest.fixture
@@ -57,6 +61,15 @@ async def test_everyday_messages_cost_no_read_and_names_are_still_found(graph, a
 
     assert before == ["Person “Ben Åkesson”", "“Project Borealis”", ""]
     assert at_once == await reading("who is Zed Marlowe") == "Person “Zed Marlowe”"
+
+
+@pytest.mark.parametrize("written", ["AC/DC", "Who", "the who", "Blue Note", "b-7", "Motörhead", "MOTORHEAD", "C++"])
+def test_a_whole_name_passes_however_the_grammar_would_accept_it(written):
+    bands = [Named("", "Band", "B-7", name) for name in ("AC/DC", "The Who", "Blue Note Band", "Motörhead", "Band C++")]
+
+    assert any(doubt_about(Mention(written, loose=False, typed=True), band) is not None for band in bands)
+    assert NameFilter([], bands).passes(written, loose=False)
+    assert not NameFilter([], bands).passes(f"{written} Blue", loose=False)
 
 
 async def test_a_look_up_that_takes_too_long_leaves_the_message_to_the_model(reading, monkeypatch):

@@ -21,6 +21,8 @@ class Lookup:
 
     text: str
     types: tuple[str, ...]
+    # Whether part of a name will do.
+    loose: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,7 @@ class Choice:
             )
             if not types:
                 return None
-        return Lookup(named.mention.text, tuple(types)) if named.mention else None
+        return Lookup(named.mention.text, tuple(types), named.mention.loose) if named.mention else None
 
     def _weigh(self, question: Question, lookup: Lookup, found: Mapping[Lookup, Sequence[Named]]) -> Lookup | None:
         """Adds the question's candidates, or returns a look-up that it needs first."""

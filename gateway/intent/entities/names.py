@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
-
 from gateway.intent.entities.selection import Doubt, Mention
 from gateway.intent.language.english import FUNCTION_WORDS
 from gateway.intent.language.phrases import Words
-from gateway.intent.language.spelling import is_slip
+from gateway.intent.language.spelling import Speller, is_slip
 from gateway.intent.language.words import key, spaced
 from mcp_servers.graph.words import split
 
@@ -22,23 +19,25 @@ class Named:
     name: str
 
 
-class NameWords:
-    """The plain words in a project's names and keys, which tell without the database that most texts name nothing."""
+class NameFilter:
+    """Tells without the database that most texts name nothing. It passes whatever `doubt_about` could accept."""
 
-    def __init__(self, known: Iterable[str]) -> None:
-        self._known = frozenset(known)
-        self._by_initial: dict[str, list[str]] = {}
-        for word in self._known:
-            self._by_initial.setdefault(word[0], []).append(word)
+    def __init__(self, words: Iterable[str], entities: Iterable[Named] | None) -> None:
+        """`words` has those of a to z in all names and keys. `entities` are all there are, unless they are too many."""
+        self._words = Speller(words)
+        self._wholes = None if entities is None else {whole for entity in entities for whole in _wholes(entity)}
 
-    def may_name(self, text: str) -> bool:
-        """False only where `doubt_about` would accept no entity."""
-        unknown = {word for word in split(text) if word.isascii() and word.isalpha()} - self._known
-        return all(map(self._is_a_slip, sorted(unknown, key=len)))
+    def passes(self, text: str, *, loose: bool) -> bool:
+        words = split(text)
+        if loose or self._wholes is None or text.isdigit():
+            return all(self._words.meant(word) for word in words if word.isascii() and word.isalpha())
+        return " ".join(words) in self._wholes
 
-    def _is_a_slip(self, word: str) -> bool:
-        near = process.extract_iter(word, self._by_initial.get(word[0], ()), scorer=OSA.distance, score_cutoff=2)
-        return any(is_slip(word, known) for known, _, _ in near)
+
+def _wholes(entity: Named) -> tuple[str, ...]:
+    name, kind = " ".join(split(entity.name)), " ".join(split(spaced(entity.type)))
+    shortened = name.removeprefix("the "), name.removeprefix(f"{kind} "), name.removesuffix(f" {kind}")
+    return " ".join(split(entity.key)), name, *shortened
 
 
 def doubt_about(mention: Mention, entity: Named) -> int | None:

@@ -1,8 +1,9 @@
-"""Slips of the finger. A look-up costs the same however many words are known."""
+"""Slips of the finger."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from gateway.intent.language.english import FUNCTION_WORDS, singular
@@ -10,7 +11,6 @@ from gateway.intent.language.english import FUNCTION_WORDS, singular
 _SHORTEST_SWAPPED = 4
 _SHORTEST_WITH_A_LETTER_MORE_OR_LESS = 6
 _SHORTEST_WITH_A_WRONG_LETTER = 8
-_LONGEST = 30
 _REMEMBERED_WORDS = 4096
 # Real words that are one slip from another likely name. Whoever asks for contacts does not want contracts.
 _MEANT = """contact contract product produce project protect border order commit comment account amount
@@ -35,24 +35,21 @@ def is_slip(typed: str, known: str) -> bool:
 class Speller:
     def __init__(self, words: Iterable[str]) -> None:
         self.known = frozenset(words)
-        self._by_outline: dict[str, set[str]] = {}
-        for word in self.known:
-            for outline in _outlines(word):
-                self._by_outline.setdefault(outline, set()).add(word)
-        self.correct = lru_cache(_REMEMBERED_WORDS)(self._correct)
+        # A slip keeps the first letter, and the length to within one.
+        self._alike: dict[tuple[str, int], list[str]] = {}
+        for word in filter(str.isalpha, self.known):
+            self._alike.setdefault((word[0], len(word)), []).append(word)
+        self.meant = lru_cache(_REMEMBERED_WORDS)(self._meant)
 
-    def _correct(self, typed: str) -> str:
+    def correct(self, typed: str) -> str:
         """The one known word that this is a slip for, or else the word as typed."""
+        meant = self.meant(typed)
+        return meant[-1] if meant and len(set(map(singular, meant))) == 1 else typed
+
+    def _meant(self, typed: str) -> Sequence[str]:
+        """The word itself if it is known, or else those that it may be a slip for."""
         if typed in self.known:
-            return typed
-        near = {word for outline in _outlines(typed) for word in self._by_outline.get(outline, ())}
-        slips = sorted(word for word in near if is_slip(typed, word))
-        return slips[-1] if len({singular(word) for word in slips}) == 1 else typed
-
-
-def _outlines(word: str) -> Iterator[str]:
-    """Its letters in order of the alphabet, and the same less any one: two words a slip apart share an outline."""
-    if word.isalpha() and _SHORTEST_SWAPPED <= len(word) <= _LONGEST:
-        letters = "".join(sorted(word))
-        yield letters
-        yield from (letters[:at] + letters[at + 1 :] for at in range(len(letters)))
+            return [typed]
+        alike = [word for more in (-1, 0, 1) for word in self._alike.get((typed[0], len(typed) + more), ())]
+        near = process.extract(typed, alike, scorer=OSA.distance, score_cutoff=2, limit=None)
+        return sorted(word for word, _, _ in near if is_slip(typed, word))
