@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
 from weakref import WeakValueDictionary
@@ -58,7 +59,9 @@ class Graph:
     def __init__(self, context: Context) -> None:
         self.context = context
         self._generations = Generations()
-        self._registries = ProjectCache(context.database, [GRAPH_CHANGED], self._load_registry)
+        self._registries = ProjectCache(
+            context.database, [GRAPH_CHANGED], partial(self._generations.published, context.database)
+        )
         self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def registry(self, caller: Caller) -> Registry:
@@ -153,12 +156,6 @@ class Graph:
             how.progress("Waiting for another import", 0)
 
         return changing(self.context.database, self._generations, caller, how.patience, waiting)
-
-    async def _load_registry(self, project_id: str) -> Registry:
-        # Every turn needs it, so it does not queue behind long reads.
-        return await self.context.database.read(
-            lambda connection: self._generations.open(connection, project_id)[1], snapshot=True
-        )
 
 
 @asynccontextmanager

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+from sqlalchemy import select
+
 from mcp_servers.common.errors import BadInput, NotFound
+from mcp_servers.common.jsontext import Json
 from mcp_servers.common.schema import is_id
 from mcp_servers.graph import values, words
 from mcp_servers.graph.arguments import Reference
@@ -41,6 +44,15 @@ def named(view: View, types: Sequence[EntityType], text: str, limit: int) -> lis
     if exact:
         return list(exact.values())[:limit]
     return search(view, types, _searchable(text), Window(limit), names_only=True).page.entities
+
+
+def references(view: View) -> list[Json]:
+    """Of every entity."""
+    query = select(*entities.c["id", "type", "key", "name"]).where(entities.c.type.in_(view.registry.types_by_id))
+    return [
+        {"id": id_, "type": view.registry.types_by_id[type_id].name, "key": key, "name": name}
+        for id_, type_id, key, name in view.connection.execute(query.where(view.visible(entities)))
+    ]
 
 
 def _by_id(view: View, id_: str) -> Entity:

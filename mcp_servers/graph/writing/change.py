@@ -38,9 +38,9 @@ GRAPH_CHANGED = "graph"
 
 LEASE_SECONDS = 15
 # What one transaction should take. The lock is then left free for half as long, for other processes to get it.
-TRANSACTION_SECONDS = 0.08
+TRANSACTION_SECONDS = 0.03
 # Never fewer rows than at first: on a busy machine, the commits would otherwise be all that gets done.
-FIRST_BATCH = 250
+FIRST_BATCH = 100
 _LARGEST_BATCH = 10_000
 _POLL_SECONDS = 0.05
 
@@ -90,9 +90,11 @@ class Change:
         if changes:
             finished = replace(finished, version=base.version + 1, updated_at=clock.now())
 
+        stored = await in_thread(jsontext.dumps, finished) if changed else ""
+
         def commit(transaction: Transaction) -> bool:
             if changed:
-                self._store(transaction, finished, changes)
+                self._store(transaction, finished, stored, changes)
             transaction.record(self.caller, action, target, **details)
             return self._sweep(transaction, FIRST_BATCH, release=True)
 
@@ -115,7 +117,7 @@ class Change:
         self._last_write = time.monotonic()
         if not settled:
             await self.clear(release=False)
-        view = await self._database.read(lambda connection: generations.view(connection, self.caller), snapshot=True)
+        view = await self._database.long_reads.read(lambda connection: generations.view(connection, self.caller))
         self.draft = Draft(view.registry, self.graph)
 
     async def clear(self, *, release: bool) -> None:
@@ -175,11 +177,11 @@ class Change:
             connection.execute(update(graphs).where(head).values(settled=True, writer=None if release else self._token))
         return done
 
-    def _store(self, transaction: Transaction, registry: Registry, changes: list[Json]) -> None:
+    def _store(self, transaction: Transaction, registry: Registry, stored: str, changes: list[Json]) -> None:
         run = transaction.connection.execute
         run(update(graphs).where(graphs.c.number == self.graph).values(generation=registry.generation))
         run(delete(registries).where(registries.c.graph == self.graph))
-        run(insert(registries).values(graph=self.graph, registry=jsontext.dumps(registry)))
+        run(insert(registries).values(graph=self.graph, registry=stored))
         if changes:
             entry = {"graph": self.graph, "version": registry.version, "at": registry.updated_at}
             run(insert(schema_changes), [entry | {"position": n, "change": it} for n, it in enumerate(changes)])

@@ -20,7 +20,7 @@ from mcp_servers.graph.writing.change import Change
 from mcp_servers.graph.writing.entities import count_out, retire
 
 LISTED_DELETIONS = 50
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE = 200
 
 
 class Removal:
