@@ -1,0 +1,1 @@
+"""Sayso beside its peers, in one run and with one client."""

@@ -1,0 +1,82 @@
+"""A model's API that streams a known Markdown answer at the pace that the message asks for."""
+
+import asyncio
+import json
+import re
+import sys
+from functools import cache
+from itertools import cycle, islice
+from typing import Any
+
+from aiohttp import web
+
+_ANSWER = """\
+Orders rose through the spring, and then held steady over the summer. Most of that growth came from customers who \
+had bought before, so the average order is **larger** than it was a year ago, while returns have stayed rare.
+
+## Where it came from
+
+- The northern shops sold the most, with 1,204 orders between them.
+- Online sales (see `orders.channel`) grew faster, though from a lower start.
+- Two wholesale accounts ordered less than usual, which is worth a call.
+
+To follow this month by month, the query below is a good place to begin:
+
+```sql
+SELECT date_trunc('month', placed_at) AS month, sum(total) FROM orders GROUP BY 1;
+```
+
+It leaves refunds out. If you would like them counted, say so, and I will add them to the same table.
+
+"""
+_TOKENS = re.findall(r" ?\w+| ?[^\w\s]+|\s+", _ANSWER)
+_ASKED = re.compile(r"in (\d+) words, at (\d+) ms")
+_CALLED = re.compile(r"after calling (\w+) with (\{.*\})")
+
+
+def request_for(count: int, pause_ms: int, call: tuple[str, dict[str, Any]] | None = None) -> str:
+    first = f", after calling {call[0]} with {json.dumps(call[1])}" if call else ""
+    return f"Could you sum up how our year went in {count} words, at {pause_ms} ms each{first}"
+
+
+def tokens(count: int) -> list[str]:
+    return list(islice(cycle(_TOKENS), count))
+
+
+def _event(delta: dict[str, Any], finish: str | None = None) -> bytes:
+    head = {"id": "chatcmpl-0123456789abcdef", "object": "chat.completion.chunk", "created": 1, "model": "paced"}
+    chunk = head | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}]}
+    return f"data: {json.dumps(chunk)}\n\n".encode()
+
+
+@cache
+def _token_event(token: str) -> bytes:
+    return _event({"content": token})
+
+
+async def _complete(request: web.Request) -> web.StreamResponse:
+    messages = (await request.json())["messages"]
+    text = next(message["content"] for message in reversed(messages) if message["role"] == "user")
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    if (called := _CALLED.search(text)) and messages[-1]["role"] == "user":
+        call = {"index": 0, "id": "call", "type": "function", "function": {"name": called[1], "arguments": called[2]}}
+        await response.write(_event({"tool_calls": [call]}))
+    else:
+        count, pause_ms = map(int, _ASKED.findall(text)[-1])
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+        for number, token in enumerate(tokens(count)):
+            if number and pause_ms:
+                await asyncio.sleep(began + number * pause_ms / 1000 - loop.time())
+            await response.write(_token_event(token))
+    await response.write_eof(_event({}, "stop") + b"data: [DONE]\n\n")
+    return response
+
+
+if __name__ == "__main__":
+    import uvloop
+
+    app = web.Application(client_max_size=2**26)
+    app.router.add_post("/v1/chat/completions", _complete)
+    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), backlog=1024, loop=uvloop.new_event_loop())

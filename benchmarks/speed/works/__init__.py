@@ -1,0 +1,1 @@
+"""One module for each kind of work. Its `measure` yields the findings."""

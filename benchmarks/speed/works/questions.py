@@ -1,0 +1,38 @@
+"""Questions that the detector answers with no model, from the message to the finished answer."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from benchmarks.speed import peers
+from benchmarks.speed.bench import Bench, Finding, check, median_ms
+from benchmarks.speed.browsers import on_floor, on_sayso
+from benchmarks.speed.items import item
+from benchmarks.speed.subject import ENTITIES, sayso
+
+TIMES, WARM_UP = 300, 30
+
+# Each gives the nth message, and a test of its call's result.
+_KINDS: dict[str, Callable[[int], tuple[str, Callable[[Any], bool]]]] = {
+    "the time": lambda _: ("What time is it in Tokyo?", lambda result: result["timezone"] == "Asia/Tokyo"),
+    "an approved query": lambda n: (f"Price of item {n}", lambda result: result["rows"] == [item(n)]),
+    "a list of entities": lambda _: ("Show me recent products", lambda result: result["total"] == ENTITIES),
+}
+
+
+async def measure(bench: Bench) -> AsyncIterator[Finding]:
+    async with sayso(bench, model=False) as subject, peers.floor(bench) as floor:
+        await subject.approve_lookup()
+        ours, bare = await on_sayso(subject, subject.home.members[0]), await on_floor(bench.http, floor, "/commits")
+        for kind, question in _KINDS.items():
+            own, least = [], []
+            for number in range(WARM_UP + TIMES):
+                text, is_right = question(number)
+                answer = await ours.say(text)
+                check([is_right(result) for result in answer.results], [True])
+                own.append(answer.seconds)
+                least.append((await bare.say(text)).seconds)
+            own_ms, least_ms = median_ms(own[WARM_UP:]), median_ms(least[WARM_UP:])
+            measured = f"{own_ms / least_ms:.2f}×: Sayso {own_ms:.2f} ms, floor {least_ms:.2f} ms"
+            yield Finding(f"A detected question: {kind}", measured, "≤ 3× the floor", own_ms <= 3 * least_ms)
+        await ours.close()
+        await bare.close()
