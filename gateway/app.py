@@ -88,6 +88,7 @@ async def open_parts(installation: Installation, *, serving: bool) -> AsyncItera
         gate.chat_hooks = lambda call: replace(live.hooks(call), elicit=partial(forms.ask, call))
         rounds = Rounds(context, model, identities, examiner, gate, Steps(gate, ledger), live, servers.graph)
         turns = Turns(rounds, detector, servers.reader.catalog, link)
+        ledger.advance_turn = turns.advance
         audience = Audience(context, identities, servers.queries.suggestions.pending_by_user)
 
         background = Tasks()

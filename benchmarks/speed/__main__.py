@@ -35,7 +35,9 @@ async def run(names: list[str], cache: Path, scratch: Path) -> None:
         print("| Work | Measured | Target | Met |\n|---|---|---|---|", flush=True)
         for name in names:
             async for found in WORKS[name].measure(bench):
-                print(f"| {found.work} | {found.measured} | {found.target} | {'yes' if found.met else 'NO'} |", flush=True)
+                print(
+                    f"| {found.work} | {found.measured} | {found.target} | {'yes' if found.met else 'NO'} |", flush=True
+                )
 
 
 def main() -> None:

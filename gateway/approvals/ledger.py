@@ -1,7 +1,9 @@
 """Every change of a call's state, each with its approval, its audit entry and its events, in one transaction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from sqlalchemy import bindparam, insert, update
@@ -18,6 +20,7 @@ from gateway.tools.source import Entry, Result
 from mcp_servers.common import clock
 from mcp_servers.common.errors import Conflict
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.common.schema import new_id
 from mcp_servers.common.transaction import Transaction
 
@@ -26,8 +29,14 @@ APPROVAL_CHANGED = "approval"
 # The call itself may be what kills its process.
 MAX_RECOVERIES = 3
 
-_ADD = insert(calls)
-_MOVE = update(calls).where(calls.c.id == bindparam("call"), calls.c.state == bindparam("was"))
+_ADD = Prepared(insert(calls))
+_MOVE = Prepared(update(calls).where(calls.c.id == bindparam("call"), calls.c.state == bindparam("was")))
+_ASK = Prepared(insert(approvals).returning(approvals))
+_RESOLVE = Prepared(
+    update(approvals)
+    .where(approvals.c.id == bindparam("approval"), approvals.c.status == "pending")
+    .returning(approvals)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +54,8 @@ class Ledger:
     def __init__(self, settings: Settings, process_id: str) -> None:
         self.process_id = process_id
         self._settings = settings
+        # Chat sets this. It is given the turn's id in each transaction that ends one of the turn's calls.
+        self.advance_turn: Callable[[str, Transaction], None] = lambda *_: None
 
     def add_running(self, transaction: Transaction, call: Call) -> Call:
         return self._add(transaction, replace(call, state=State.RUNNING, owner=self.process_id, started_at=clock.now()))
@@ -121,23 +132,20 @@ class Ledger:
         changes: Json = {"abandoned_at": abandoned_at}
         if not abandoned_at and call.state != State.RUNNING:
             changes["owner"] = self.process_id
-        transaction.connection.execute(_MOVE, {"call": call.id, "was": call.state} | changes)
+        _MOVE.run(transaction.connection, {"call": call.id, "was": call.state} | changes)
         return replace(call, **changes)
 
     def _add(self, transaction: Transaction, call: Call) -> Call:
         values = {name: getattr(call, name) for name in Call.__slots__}
-        transaction.connection.execute(
-            _ADD, _stored(call, values) | {"project_id": call.caller.project_id, "user_id": call.caller.user_id}
-        )
+        owner = {"project_id": call.caller.project_id, "user_id": call.caller.user_id}
+        _ADD.run(transaction.connection, _stored(call, values) | owner)
         return self._tell(transaction, call)
 
     def _move(self, transaction: Transaction, call: Call, state: State, **changes: Any) -> Call:
         if state not in TRANSITIONS.get(call.state, ()):
             raise Conflict(f"A call that is {call.state} cannot become {state}.")
         changes["state"] = state
-        if not transaction.connection.execute(
-            _MOVE, {"call": call.id, "was": call.state} | _stored(call, changes)
-        ).rowcount:
+        if not _MOVE.run(transaction.connection, {"call": call.id, "was": call.state} | _stored(call, changes)):
             raise Conflict(f"The call is no longer {call.state}.")
         return self._tell(transaction, replace(call, **changes))
 
@@ -154,6 +162,8 @@ class Ledger:
             # The name of a tool that does not exist is only what a model wrote.
             name = call.tool.name if call.verdict else "unknown"
             measure(transaction, "tool", call.state, call.started_at or clock.now(), call.turn_id, tool=name)
+            if call.turn_id:
+                transaction.before_commit(partial(self.advance_turn, call.turn_id))
         if call.is_followed:
             transaction.announce(
                 CALL_CHANGED,
@@ -170,19 +180,19 @@ class Ledger:
     def _ask(self, transaction: Transaction, call: Call, question: Question) -> None:
         caller, entry, verdict, settings = call.caller, question.entry, question.verdict, self._settings.approvals
         now = clock.now()
-        asked = insert(approvals).values(
-            id=call.approval_id,
-            project_id=caller.project_id,
-            call_id=call.id,
-            user_id=caller.user_id,
-            token_id=caller.token_id,
-            requested_by=caller.name,
-            route=caller.route,
-            conversation_id=call.conversation_id,
-            turn_id=call.turn_id,
-            message=question.message,
-            tool_name=entry.name,
-            tool={
+        asked = {
+            "id": call.approval_id,
+            "project_id": caller.project_id,
+            "call_id": call.id,
+            "user_id": caller.user_id,
+            "token_id": caller.token_id,
+            "requested_by": caller.name,
+            "route": caller.route,
+            "conversation_id": call.conversation_id,
+            "turn_id": call.turn_id,
+            "message": question.message,
+            "tool_name": entry.name,
+            "tool": {
                 "tool_title": entry.title,
                 "tool_description": entry.description,
                 "category": entry.category,
@@ -190,13 +200,13 @@ class Ledger:
                 "input_schema": entry.input_schema,
                 "untrusted": call.untrusted,
             },
-            arguments=call.arguments,
-            verdict=verdict,
-            status="pending",
-            created_at=now,
-            expires_at=now + timedelta(seconds=verdict.wait(settings.timeout_seconds)),
-        )
-        approval = approval_view(transaction.connection.execute(asked.returning(approvals)).one())
+            "arguments": call.arguments,
+            "verdict": verdict,
+            "status": "pending",
+            "created_at": now,
+            "expires_at": now + timedelta(seconds=verdict.wait(settings.timeout_seconds)),
+        }
+        approval = approval_view(_ASK.first(transaction.connection, asked))
         if settings.webhook_url and (settings.webhook_all or approval["needs"] == "admin"):
             transaction.connection.execute(
                 insert(webhook_outbox).values(approval_id=approval["id"], attempts=0, due_at=now)
@@ -214,12 +224,10 @@ class Ledger:
         reason: str | None = None,
         edited: Json | None = None,
     ) -> ApprovalView:
-        row = transaction.connection.execute(
-            update(approvals)
-            .where(approvals.c.id == call.approval_id, approvals.c.status == "pending")
-            .values(status=status, decided_by=by, reason=reason, edited_arguments=edited, decided_at=clock.now())
-            .returning(approvals)
-        ).first()
+        decision = {"status": status, "decided_by": by, "reason": reason, "edited_arguments": edited}
+        row = _RESOLVE.first(
+            transaction.connection, decision | {"approval": call.approval_id, "decided_at": clock.now()}
+        )
         if not row:
             raise Conflict("This approval is no longer pending.", code="not_pending")
         approval = approval_view(row)

@@ -1,10 +1,10 @@
 """Reading calls and approvals."""
 
 from collections.abc import Collection
-from typing import Any, cast
+from typing import cast
 
 from pydantic import Field
-from sqlalchemy import Connection, Row, Text, bindparam, func, or_, select, type_coerce, update
+from sqlalchemy import Connection, Text, bindparam, func, or_, select, type_coerce, update
 
 from gateway.approvals.call import LIGHT_COLUMNS, OPEN, Call
 from gateway.approvals.tables import approvals, calls
@@ -13,13 +13,25 @@ from mcp_servers.common import clock
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import NotFound
 from mcp_servers.common.paging import Paging, newest_first
+from mcp_servers.common.prepared import Prepared, Record
 
-_CALL = select(calls).where(calls.c.id == bindparam("id"))
+_CALL = Prepared(select(calls).where(calls.c.id == bindparam("id")))
+_OF_TURN = calls.c.turn_id == bindparam("turn")
+_CALLS_OF_TURN = {
+    True: Prepared(select(calls).where(_OF_TURN)),
+    False: Prepared(select(*LIGHT_COLUMNS).where(_OF_TURN)),
+}
 _OF_TURNS = calls.c.turn_id.in_(bindparam("turns", expanding=True))
 _CALLS_OF_TURNS = {True: select(calls).where(_OF_TURNS), False: select(*LIGHT_COLUMNS).where(_OF_TURNS)}
-_HOLDS_OUTSIDE_TEXT = (
+_HOLDS_OUTSIDE_TEXT = Prepared(
     select(calls.c.id).where(calls.c.conversation_id == bindparam("id"), calls.c.brought_outside_text == True).limit(1)  # noqa: E712
 )
+_PENDING = (approvals.c.status == "pending") & (approvals.c.project_id == bindparam("project"))
+_PENDING_APPROVALS = Prepared(select(approvals).where(_PENDING).order_by(approvals.c.created_at))
+_PENDING_OF_USER = Prepared(
+    select(approvals).where(_PENDING, approvals.c.user_id == bindparam("user")).order_by(approvals.c.created_at)
+)
+_PENDING_BY_USER = Prepared(select(approvals.c.user_id, func.count()).where(_PENDING).group_by(approvals.c.user_id))
 
 
 class ApprovalFilter(Paging):
@@ -29,10 +41,14 @@ class ApprovalFilter(Paging):
 
 
 def load_call(connection: Connection, call_id: str) -> Call:
-    row = connection.execute(_CALL, {"id": call_id}).first()
+    row = _CALL.first(connection, {"id": call_id})
     if not row:
         raise NotFound("There is no such call.")
     return Call.of(row)
+
+
+def calls_of_turn(connection: Connection, turn_id: str, *, results: bool) -> list[Call]:
+    return [Call.of(row) for row in _CALLS_OF_TURN[results].all(connection, {"turn": turn_id})]
 
 
 def calls_of_turns(connection: Connection, turn_ids: Collection[str], *, results: bool) -> dict[str, Call]:
@@ -44,7 +60,7 @@ def open_calls(connection: Connection) -> list[Call]:
 
 
 def holds_outside_text(connection: Connection, conversation_id: str) -> bool:
-    return connection.execute(_HOLDS_OUTSIDE_TEXT, {"id": conversation_id}).first() is not None
+    return _HOLDS_OUTSIDE_TEXT.first(connection, {"id": conversation_id}) is not None
 
 
 def forget_conversation(connection: Connection, conversation_id: str) -> None:
@@ -55,7 +71,7 @@ def forget_conversation(connection: Connection, conversation_id: str) -> None:
     connection.execute(update(approvals).where(approvals.c.conversation_id == conversation_id).values(message=None))
 
 
-def approval_view(row: Row[Any]) -> ApprovalView:
+def approval_view(row: Record) -> ApprovalView:
     view = row._asdict()
     tool, verdict = view.pop("tool"), view.pop("verdict")
     del view["project_id"]
@@ -95,14 +111,10 @@ def list_approvals(
 
 def pending_approvals(connection: Connection, caller: Caller) -> list[ApprovalView]:
     """Oldest first."""
-    query = select(approvals).where(approvals.c.status == "pending", approvals.c.project_id == caller.project_id)
-    if not caller.is_admin:
-        query = query.where(approvals.c.user_id == caller.user_id)
-    return [seen_by(approval_view(row), caller) for row in connection.execute(query.order_by(approvals.c.created_at))]
+    query = _PENDING_APPROVALS if caller.is_admin else _PENDING_OF_USER
+    rows = query.all(connection, {"project": caller.project_id, "user": caller.user_id})
+    return [seen_by(approval_view(row), caller) for row in rows]
 
 
 def pending_by_user(connection: Connection, project_id: str) -> dict[str, int]:
-    query = select(approvals.c.user_id, func.count()).where(
-        approvals.c.status == "pending", approvals.c.project_id == project_id
-    )
-    return dict(connection.execute(query.group_by(approvals.c.user_id)).all())
+    return dict(_PENDING_BY_USER.all(connection, {"project": project_id}))

@@ -11,14 +11,16 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 from gateway.audit.secrets import Scrubber
 from gateway.audit.tables import audit_entries, audit_heads
 from mcp_servers.common import clock, jsontext
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.common.transaction import Record
 
 HASHED = ("project_id", "seq", "at", "user", "route", "action", "target", "details")
 FIRST_HASH = "0" * 64
 
-_HEAD = select(audit_heads.c.seq, audit_heads.c.hash).where(audit_heads.c.project_id == bindparam("project"))
-_MOVE_HEAD = update(audit_heads).where(audit_heads.c.project_id == bindparam("project"))
-_ADD = insert(audit_entries)
+_OF_PROJECT = audit_heads.c.project_id == bindparam("project")
+_HEAD = Prepared(select(audit_heads.c.seq, audit_heads.c.hash).where(_OF_PROJECT))
+_MOVE_HEAD = Prepared(update(audit_heads).where(_OF_PROJECT))
+_ADD = Prepared(insert(audit_entries))
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +38,8 @@ def link_hash(previous: str, entry: Mapping[Any, Any]) -> str:
 def append(scrubber: Scrubber, connection: Connection, records: list[Record]) -> None:
     at = clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     for project_id, group in groupby(records, lambda record: record.caller.project_id):
-        head = connection.execute(_HEAD, {"project": project_id}).first()
+        head = _HEAD.first(connection, {"project": project_id})
         seq, last = head or (0, FIRST_HASH)
-        rows = []
         for record in group:
             seq += 1
             token = {"via_token_id": record.caller.token_id} if record.caller.token_id else {}
@@ -53,10 +54,9 @@ def append(scrubber: Scrubber, connection: Connection, records: list[Record]) ->
                 "details": jsontext.dumps(scrubber.scrub(record.details) | token),
             }
             last = link_hash(last, entry)
-            rows.append(entry | {"hash": last})
-        connection.execute(_ADD, rows)
+            _ADD.run(connection, entry | {"hash": last})
         if head:
-            connection.execute(_MOVE_HEAD, {"project": project_id, "seq": seq, "hash": last})
+            _MOVE_HEAD.run(connection, {"project": project_id, "seq": seq, "hash": last})
         else:
             connection.execute(insert(audit_heads).values(project_id=project_id, seq=seq, hash=last))
 
@@ -78,7 +78,7 @@ def verify(connection: Connection, project_id: str) -> Verification:
                 return Verification(seq, last, f"entry {seq + 1} was altered")
             seq, last = seq + 1, row["hash"]
 
-    head_seq, head_hash = connection.execute(_HEAD, {"project": project_id}).first() or (0, FIRST_HASH)
+    head_seq, head_hash = _HEAD.first(connection, {"project": project_id}) or (0, FIRST_HASH)
     if head_seq > seq:
         return Verification(seq, last, f"entry {seq + 1} is missing")
     if head_seq < seq:

@@ -15,17 +15,17 @@ from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import NotFound
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.paging import Paging, newest_first
+from mcp_servers.common.prepared import Prepared, Record
 from mcp_servers.common.transaction import Transaction
 
 PAGE_MESSAGES = 200
 _END = 2**62
 
-_CONVERSATION = select(conversations).where(conversations.c.id == bindparam("id"))
-_TURN = select(turns).where(turns.c.id == bindparam("id"))
-_OPEN_TURN = select(turns).where(
-    turns.c.conversation_id == bindparam("id"), turns.c.state.in_([bindparam(state, state) for state in OPEN_TURNS])
-)
-_LATEST = (
+_CONVERSATION = Prepared(select(conversations).where(conversations.c.id == bindparam("id")))
+_TURN = Prepared(select(turns).where(turns.c.id == bindparam("id")))
+_IS_OPEN = turns.c.state.in_([bindparam(state, state) for state in OPEN_TURNS])
+_OPEN_TURN = Prepared(select(turns).where(turns.c.conversation_id == bindparam("id"), _IS_OPEN))
+_LATEST = Prepared(
     select(messages.c.position, messages.c.body)
     .where(messages.c.conversation_id == bindparam("id"), messages.c.position < bindparam("before"))
     .order_by(messages.c.position.desc())
@@ -37,20 +37,20 @@ class ConversationFilter(Paging):
     q: str | None = Field(None, description="Text in the title or in any message.")
 
 
-def own_conversation(connection: Connection, caller: Caller, conversation_id: str) -> Row[Any]:
-    row = connection.execute(_CONVERSATION, {"id": conversation_id}).first()
+def own_conversation(connection: Connection, caller: Caller, conversation_id: str) -> Record:
+    row = _CONVERSATION.first(connection, {"id": conversation_id})
     if not row or (row.project_id, row.user_id) != (caller.project_id, caller.user_id):
         raise NotFound("There is no such conversation.")
     return row
 
 
 def load_turn(connection: Connection, turn_id: str) -> Turn | None:
-    row = connection.execute(_TURN, {"id": turn_id}).first()
+    row = _TURN.first(connection, {"id": turn_id})
     return Turn.of(row) if row else None
 
 
 def open_turn(connection: Connection, conversation_id: str) -> Turn | None:
-    row = connection.execute(_OPEN_TURN, {"id": conversation_id}).first()
+    row = _OPEN_TURN.first(connection, {"id": conversation_id})
     return Turn.of(row) if row else None
 
 
@@ -58,7 +58,7 @@ def latest_messages(
     connection: Connection, conversation_id: str, limit: int, before: int | None = None
 ) -> tuple[list[Message], str | None]:
     """Oldest first, with the cursor of those before them."""
-    rows = connection.execute(_LATEST, {"id": conversation_id, "before": before or _END, "limit": limit + 1}).all()
+    rows = _LATEST.all(connection, {"id": conversation_id, "before": before or _END, "limit": limit + 1})
     cursor = str(rows[limit - 1].position) if len(rows) > limit else None
     return [msgspec.convert(row.body, Message) for row in reversed(rows[:limit])], cursor
 

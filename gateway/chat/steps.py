@@ -9,25 +9,28 @@ from sqlalchemy import bindparam, delete, insert, select, update
 from gateway.approvals.call import State
 from gateway.approvals.gate import Gate, Proposal
 from gateway.approvals.ledger import Ledger
-from gateway.approvals.store import calls_of_turns
+from gateway.approvals.store import calls_of_turn
 from gateway.chat.conversations import open_turn, own_conversation
 from gateway.chat.records import Message, Turn, TurnState, joined
 from gateway.chat.tables import conversations, messages, turns
 from gateway.events.measuring import measure
 from gateway.intent.intent import Intent
 from mcp_servers.common.errors import Conflict, NotFound
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.common.transaction import Transaction
 
 TURN_CHANGED = "turn"
 TITLE_CHARACTERS = 60
 
-_ADD_CONVERSATION, _ADD_TURN, _ADD_MESSAGE = insert(conversations), insert(turns), insert(messages)
-_TOUCH = update(conversations).where(conversations.c.id == bindparam("conversation"))
-_MOVE = update(turns).where(
-    turns.c.id == bindparam("turn"),
-    turns.c.state == bindparam("was"),
-    turns.c.rounds == bindparam("had_rounds"),
-    turns.c.restarts == bindparam("had_restarts"),
+_ADD_CONVERSATION, _ADD_TURN, _ADD_MESSAGE = (Prepared(insert(table)) for table in (conversations, turns, messages))
+_TOUCH = Prepared(update(conversations).where(conversations.c.id == bindparam("conversation")))
+_MOVE = Prepared(
+    update(turns).where(
+        turns.c.id == bindparam("turn"),
+        turns.c.state == bindparam("was"),
+        turns.c.rounds == bindparam("had_rounds"),
+        turns.c.restarts == bindparam("had_restarts"),
+    )
 )
 
 
@@ -45,18 +48,18 @@ class Steps:
         fresh = {"last_intent": turn.intent, "updated_at": turn.created_at}
         if new:
             owner = {"id": turn.conversation_id, "project_id": caller.project_id, "user_id": caller.user_id}
-            connection.execute(
-                _ADD_CONVERSATION, owner | fresh | {"title": _title(turn.message), "created_at": turn.created_at}
+            _ADD_CONVERSATION.run(
+                connection, owner | fresh | {"title": _title(turn.message), "created_at": turn.created_at}
             )
         else:
             own_conversation(connection, caller, turn.conversation_id)
             if open_turn(connection, turn.conversation_id):
                 raise Conflict("This conversation is still answering. Wait for it, or cancel it.", code="busy")
-            connection.execute(_TOUCH, {"conversation": turn.conversation_id} | fresh)
+            _TOUCH.run(connection, {"conversation": turn.conversation_id} | fresh)
         if replaces:
             _drop_from(transaction, turn.conversation_id, replaces)
-        connection.execute(
-            _ADD_TURN,
+        _ADD_TURN.run(
+            connection,
             {name: getattr(turn, name) for name in Turn.__slots__}
             | {"user_id": caller.user_id, "project_id": caller.project_id},
         )
@@ -105,7 +108,7 @@ class Steps:
         _announce(transaction, turn, "turn_finished", status=message.status, text=turn.text, error=message.error)
 
     def cancel(self, transaction: Transaction, turn: Turn, draft: str = "", reasoning: str = "") -> None:
-        for call in calls_of_turns(transaction.connection, [turn.id], results=False).values():
+        for call in calls_of_turn(transaction.connection, turn.id, results=False):
             if call.is_open:
                 self._ledger.withdraw(transaction, call, State.CANCELLED, "The user cancelled the turn.")
         source: Any = "model" if draft or reasoning else "sayso"
@@ -117,7 +120,7 @@ class Steps:
 
     def _add(self, transaction: Transaction, turn: Turn, message: Message, proposals: Sequence[Proposal] = ()) -> None:
         row = {"conversation_id": turn.conversation_id, "turn_id": turn.id, "body": message}
-        transaction.connection.execute(_ADD_MESSAGE, row | {"search_text": message.text.casefold()})
+        _ADD_MESSAGE.run(transaction.connection, row | {"search_text": message.text.casefold()})
         # The message is announced before its calls' own events, yet shows the states that they begin in.
         place = len(transaction.events)
         calls = {call.id: call for call in (self._gate.admit(transaction, proposal) for proposal in proposals)}
@@ -127,7 +130,7 @@ class Steps:
 
 def _move(transaction: Transaction, turn: Turn, **changes: Any) -> Turn:
     seen = {"turn": turn.id, "was": turn.state, "had_rounds": turn.rounds, "had_restarts": turn.restarts}
-    if not transaction.connection.execute(_MOVE, seen | changes).rowcount:
+    if not _MOVE.run(transaction.connection, seen | changes):
         raise Overtaken("The turn has moved on.")
     return replace(turn, **changes)
 

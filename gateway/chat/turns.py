@@ -11,12 +11,11 @@ from contextlib import suppress
 from functools import partial
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from gateway.approvals.call import OPEN, Call, State
 from gateway.approvals.gate import Origin
-from gateway.approvals.ledger import CALL_CHANGED
-from gateway.approvals.store import calls_of_turns
+from gateway.approvals.store import calls_of_turn
 from gateway.approvals.tables import calls
 from gateway.chat import answers
 from gateway.chat.conversations import erase, load_turn, open_turn, own_conversation
@@ -31,6 +30,7 @@ from gateway.intent.detector import Detector
 from gateway.intent.intent import Intent
 from mcp_servers.common.caller import Caller, Scope
 from mcp_servers.common.errors import TooLarge, Unavailable
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.common.schema import new_id
 from mcp_servers.common.tasks import Tasks
 from mcp_servers.common.transaction import Event, Transaction
@@ -40,6 +40,12 @@ log = logging.getLogger(__name__)
 
 # How often a turn is begun again after its process died in mid-stream.
 MAX_RESTARTS = 3
+
+_SAME_MESSAGE = Prepared(
+    select(turns.c.conversation_id).where(
+        *(turns.c[name] == bindparam(name) for name in ("user_id", "project_id", "client_id"))
+    )
+)
 
 
 class Turns:
@@ -54,7 +60,6 @@ class Turns:
         self._tasks = Tasks()
         self._playing: dict[str, asyncio.Task[None]] = {}
         self._closing = False
-        self._database.listen(CALL_CHANGED, self._hear_call)
         self._database.listen(TURN_CHANGED, self._hear_turn)
 
     async def start(self, caller: Caller, chat: Chat, conversation_id: str, follow: Callable[[], None]) -> str | None:
@@ -157,14 +162,14 @@ class Turns:
         examples = await self._detector.examples(caller)
         return answers.not_understood(intent, examples, options if has_tables else None)
 
-    def _advance(self, turn_id: str, transaction: Transaction) -> None:
+    def advance(self, turn_id: str, transaction: Transaction) -> None:
         """Takes a waiting turn on, once all its calls have ended."""
         turn = load_turn(transaction.connection, turn_id)
         if not turn or turn.state != TurnState.WAITING:
             return
         intent = Intent.from_json(turn.intent)
         unaided = bool(intent.tool) and (not self._has_model or intent.name == "approved-query")
-        made = calls_of_turns(transaction.connection, [turn_id], results=unaided).values()
+        made = calls_of_turn(transaction.connection, turn_id, results=unaided)
         if any(call.is_open for call in made):
             return
         if unaided and not turn.rounds:
@@ -208,17 +213,13 @@ class Turns:
             await self._database.write(partial(self._take_over, turn_id, owners[turn_id]))
         for row in rows:
             if row.state == TurnState.WAITING and not row.has_open_calls:
-                await self._database.write(partial(self._advance, row.id))
+                await self._database.write(partial(self.advance, row.id))
         return bool(rows)
 
     def _take_over(self, turn_id: str, owner: str, transaction: Transaction) -> None:
         turn = load_turn(transaction.connection, turn_id)
         if turn and turn.state == TurnState.RUNNING and turn.owner == owner:
             self._restart(turn, transaction)
-
-    def _hear_call(self, event: Event) -> None:
-        if event.local and event.data["turn_id"] and event.data["state"] not in OPEN:
-            self._tasks.spawn(self._database.write(partial(self._advance, event.data["turn_id"])))
 
     def _hear_turn(self, event: Event) -> None:
         message = event.data["message"]
@@ -229,13 +230,9 @@ class Turns:
 def _same_message(connection: Connection, turn: Turn) -> str | None:
     if not turn.client_id:
         return None
-    same = select(turns.c.conversation_id).where(
-        turns.c.user_id == turn.caller.user_id,
-        turns.c.project_id == turn.caller.project_id,
-        turns.c.client_id == turn.client_id,
-    )
-    found: str | None = connection.scalar(same)
-    return found
+    sender = {"user_id": turn.caller.user_id, "project_id": turn.caller.project_id}
+    same = _SAME_MESSAGE.first(connection, sender | {"client_id": turn.client_id})
+    return same.conversation_id if same else None
 
 
 def _own_message(turn: Turn, intent: Intent, call: Call) -> Message:

@@ -12,12 +12,13 @@ from mcp_servers.common.caller import Caller
 from mcp_servers.common.context import Context
 from mcp_servers.common.errors import RateLimited
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.common.transaction import Transaction
 
 REPORTED_DAYS = 30
 
 _USED = token_usage.c
-_ADD = (
+_ADD = Prepared(
     update(token_usage)
     .where(
         _USED.user_id == bindparam("user"), _USED.day == bindparam("today"), _USED.project_id == bindparam("project")
@@ -33,7 +34,7 @@ def count_usage(transaction: Transaction, caller: Caller, usage: Usage) -> None:
     user, today, project = caller.user_id, clock.now().date(), caller.project_id
     prompt, completion = usage.prompt_tokens, usage.completion_tokens
     values = {"user": user, "today": today, "project": project, "prompt": prompt, "completion": completion}
-    if not transaction.connection.execute(_ADD, values).rowcount:
+    if not _ADD.run(transaction.connection, values):
         transaction.connection.execute(insert(token_usage).values((user, today, project, prompt, completion)))
 
 

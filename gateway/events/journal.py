@@ -4,18 +4,20 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select
+from sqlalchemy import Connection, Text, bindparam, delete, func, insert, select
 
 from gateway.events.tables import events
 from mcp_servers.common import clock
 from mcp_servers.common.database import RESET
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.common.transaction import Event, Record
 
 CHANNEL = "sayso"
 KEPT_SECONDS = 600
 
-_SINCE = select(events.c.id, events.c.batch).where(events.c.id > bindparam("last")).order_by(events.c.id)
-_ADD = insert(events)
+_SINCE = Prepared(select(events.c.id, events.c.batch).where(events.c.id > bindparam("last")).order_by(events.c.id))
+_ADD = Prepared(insert(events).returning(events.c.id))
+_NUDGE = Prepared(select(func.pg_notify(CHANNEL, bindparam("process", type_=Text))))
 
 
 class EventJournal:
@@ -29,7 +31,7 @@ class EventJournal:
     def unheard(self, connection: Connection) -> list[Event]:
         if self._last is None:
             self._last = connection.scalar(select(func.max(events.c.id))) or 0
-        rows = connection.execute(_SINCE, {"last": self._last}).all()
+        rows = _SINCE.all(connection, {"last": self._last})
         heard = [Event(topic, project, data, False) for row in rows for topic, project, data in row.batch]
         if rows:
             self._last = rows[-1].id
@@ -46,11 +48,9 @@ class EventJournal:
         if not announced:
             return
         batch = [(event.topic, event.project_id, event.data) for event in announced]
-        added = connection.execute(_ADD, {"batch": batch, "created_at": clock.now()}).inserted_primary_key
-        assert added
-        self._appended = added[0]
+        [(self._appended,)] = _ADD.all(connection, {"batch": batch, "created_at": clock.now()})
         if connection.dialect.name == "postgresql":
-            connection.execute(select(func.pg_notify(CHANNEL, self._process_id)))
+            _NUDGE.run(connection, {"process": self._process_id})
         if time.time() - self._pruned_at > KEPT_SECONDS / 10:
             connection.execute(
                 delete(events).where(events.c.created_at < clock.now() - timedelta(seconds=KEPT_SECONDS))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.util import greenlet_spawn
 
 from mcp_servers.common import engines
 from mcp_servers.common.errors import Unavailable
@@ -88,9 +89,12 @@ class Database:
         return job.done
 
     async def _read(self, work: Callable[[Connection], T], snapshot: bool, *, retry: bool = True) -> T:
+        def connected() -> T:
+            with self._readers.sync_engine.connect() as connection:
+                return _in_snapshot(connection, work) if snapshot else work(connection)
+
         try:
-            async with self._readers.connect() as connection:
-                return await (connection.run_sync(_in_snapshot, work) if snapshot else connection.run_sync(work))
+            return await greenlet_spawn(connected)
         except DBAPIError as error:
             if retry and error.connection_invalidated:
                 return await self._read(work, snapshot, retry=False)

@@ -8,6 +8,8 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from mcp_servers.common.errors import BadInput
+from mcp_servers.common.prepared import send
+from mcp_servers.common.sqlite_reader import SqliteReader
 
 LOCK_WAIT_SECONDS = 30
 READERS = 8
@@ -44,12 +46,15 @@ def writing_engine(url: URL) -> Engine:
     @event.listens_for(engine, "begin")
     def take_lock(connection: Connection) -> None:
         if not connection.get_execution_options().get("unlocked"):
-            connection.exec_driver_sql(lock)
+            send(connection, lock)
 
     return engine
 
 
 def reading_engine(url: URL) -> AsyncEngine:
+    options = _options(url)
+    if url.drivername == "sqlite":
+        options["connect_args"]["async_creator_fn"] = SqliteReader
     engine = create_async_engine(
         url.set(drivername=_DRIVERS[url.drivername][1]),
         isolation_level="AUTOCOMMIT",
@@ -57,7 +62,7 @@ def reading_engine(url: URL) -> AsyncEngine:
         pool_size=READERS,
         max_overflow=0,
         pool_use_lifo=True,
-        **_options(url),
+        **options,
     )
     if url.drivername == "sqlite":
         event.listen(engine.sync_engine, "connect", _prepare_sqlite)

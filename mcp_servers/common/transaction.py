@@ -37,6 +37,7 @@ class Transaction:
     events: list[Event] = field(default_factory=list)
     whispers: list[Event] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
+    sequels: list[Callable[["Transaction"], object]] = field(default_factory=list)
     preparations: list[Callable[[], object]] = field(default_factory=list)
     callbacks: list[Callable[[], object]] = field(default_factory=list)
 
@@ -51,6 +52,10 @@ class Transaction:
     def record(self, caller: Caller, action: str, target: str, /, **details: Any) -> None:
         """`action` is `noun.verb`, such as `query.approve`. Never pass a secret."""
         self.records.append(Record(caller, action, target, details))
+
+    def before_commit(self, sequel: Callable[["Transaction"], object]) -> None:
+        """Runs in this transaction, once the work that it was opened for is done."""
+        self.sequels.append(sequel)
 
     def before_events(self, callback: Callable[[], object]) -> None:
         """Runs on the event loop once this transaction has committed, just before its events are delivered."""

@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
@@ -12,6 +11,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from mcp_servers.common.errors import Unavailable
+from mcp_servers.common.prepared import send
 from mcp_servers.common.transaction import Event, Journal, Transaction
 
 GROUP_SIZE = 64
@@ -102,9 +102,13 @@ class Writer:
     def _apply(self, connection: Connection, job: Job, *, alone: bool) -> None:
         assert job.work
         transaction = Transaction(connection)
+        if not alone:
+            # It is never released: the next job's hides it, and the commit ends them all.
+            send(connection, "SAVEPOINT job")
         try:
-            with nullcontext() if alone else connection.begin_nested():
-                job.result = job.work(transaction)
+            job.result = job.work(transaction)
+            for sequel in transaction.sequels:
+                sequel(transaction)
         except Exception as error:
             # A full disk or a lost connection ends the whole transaction, not only this savepoint.
             if isinstance(error, OperationalError | InterfaceError):
@@ -112,6 +116,8 @@ class Writer:
             job.error = error
             if alone:
                 connection.rollback()
+            else:
+                send(connection, "ROLLBACK TO SAVEPOINT job")
         else:
             job.transaction = transaction
 

@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import SaysoError
+from mcp_servers.common.recent import Recent
 from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.catalog.store import Catalog
 from mcp_servers.data.connectors.connector import Bounds, Parameters
@@ -38,8 +39,8 @@ class Reader:
         bounds = Bounds(catalog.context.data_dir, limits.query_seconds, limits.query_memory_mb)
         self._pool = Pool(bounds, limits.query_workers)
         # By the datasource's id: its version, the end of the entry's life, and the schema.
-        self._schemas: dict[str, tuple[str, float, Schema]] = {}
-        self._inspections: dict[tuple[str, str, str], Inspection] = {}
+        self._schemas = Recent[tuple[str, float, Schema]](CACHED_SCHEMAS)
+        self._inspections = Recent[Inspection](CACHED_INSPECTIONS)
 
     async def __aenter__(self) -> Self:
         return self
@@ -57,14 +58,13 @@ class Reader:
         await self._pool.close()
 
     async def schema(self, caller: Caller, source: Datasource, *, fresh: bool = False) -> Schema:
-        version, until, schema = self._schemas.get(source.id, ("", 0, None))
+        version, until, schema = self._schemas.get(source.id) or ("", 0, None)
         if schema is None or fresh or version != source.version or until < time.monotonic():
             if source.is_loaded:
                 schema = Schema(KINDS[source.kind].dialect, source.tables, source.version)
             else:
                 schema = await self.call(caller, source, jobs.schema)
-            entry = (source.version, time.monotonic() + SCHEMA_SECONDS, schema)
-            _remember(self._schemas, source.id, entry, CACHED_SCHEMAS)
+            self._schemas.put(source.id, (source.version, time.monotonic() + SCHEMA_SECONDS, schema))
         return schema
 
     async def inspect(self, caller: Caller, source: Datasource, sql: str) -> Inspection:
@@ -74,7 +74,7 @@ class Reader:
         inspection = self._inspections.get(key)
         if inspection is None:
             inspection = await self.call(caller, source, jobs.inspect, sql, schema)
-            _remember(self._inspections, key, inspection, CACHED_INSPECTIONS)
+            self._inspections.put(key, inspection)
         return inspection
 
     async def is_sensitive(self, caller: Caller, source: Datasource, sql: str) -> bool:
@@ -124,9 +124,3 @@ class Reader:
 
     def _row_limit(self, rows: int | None) -> int:
         return self.limits.rows if rows is None else min(rows, self.limits.rows)
-
-
-def _remember(cache: dict[Any, T], key: object, value: T, size: int) -> None:
-    cache[key] = value
-    if len(cache) > size:
-        del cache[next(iter(cache))]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import BadInput, Forbidden, NotFound, SaysoError
+from mcp_servers.common.recent import Recent
 from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.connectors.kinds import KINDS
 from mcp_servers.data.reader import Reader
 from mcp_servers.queries.definition import Definition
 from mcp_servers.queries.query import Checked, Query
-from mcp_servers.queries.recent import Recent
 
 REMEMBERED_CHECKS = 20_000
 # How long a list waits to learn which of its queries are broken. The rest are checked when it is next asked for.

@@ -6,13 +6,13 @@ from mcp_servers.common import jsontext
 from mcp_servers.common.caller import Caller, Scope
 from mcp_servers.common.errors import BadInput, NotFound, SaysoError
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.recent import Recent
 from mcp_servers.common.tools import Output
 from mcp_servers.data.reader import Reader
 from mcp_servers.data.results import Result
 from mcp_servers.queries.checker import Checker
 from mcp_servers.queries.parameters import bound, given_values, identity_values
 from mcp_servers.queries.query import Checked, Query
-from mcp_servers.queries.recent import Recent
 from mcp_servers.queries.uses import Uses
 
 # Counted as JSON text. As Python objects they take a few times that.

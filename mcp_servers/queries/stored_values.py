@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import SaysoError
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.recent import Recent
 from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.reader import Reader
 from mcp_servers.data.workers import jobs
 from mcp_servers.queries.parameters import bound, identity_values
 from mcp_servers.queries.query import Query
-from mcp_servers.queries.recent import Recent
 
 if TYPE_CHECKING:
     from mcp_servers.queries.sql.lookups import Lookup

@@ -40,7 +40,9 @@ async def measure(bench: Bench) -> AsyncIterator[Finding]:
                 pairs = [(await usual_turn(), await larger_turn()) for _ in range(WARM_UP + TURNS)][WARM_UP:]
             before, after = (median_ms(seconds) for seconds in zip(*pairs, strict=True))
             work = f"A turn with {10 * count:,} {name.replace('_', ' ')} instead of {count:,}"
-            yield Finding(work, f"{after / before:.2f}×: {after:.1f} ms, {before:.1f} ms", "≤ 1.5×", after <= 1.5 * before)
+            yield Finding(
+                work, f"{after / before:.2f}×: {after:.1f} ms, {before:.1f} ms", "≤ 1.5×", after <= 1.5 * before
+            )
 
 
 async def _grown(bench: Bench, stack: AsyncExitStack, size: Size) -> Callable[[], Awaitable[float]]:

@@ -33,7 +33,9 @@ async def measure(bench: Bench) -> AsyncIterator[Finding]:
             measured.set()
         await asyncio.gather(*(browser.close() for browser in (*admins, *streams, requester)))
     work = f"A prompt reaching {len(admins)} admins, with {len(streams)} turns streaming"
-    yield Finding(work, f"p99 {p99_ms(waits):.0f} ms, median {median_ms(waits):.0f} ms", "p99 < 100 ms", p99_ms(waits) < 100)
+    yield Finding(
+        work, f"p99 {p99_ms(waits):.0f} ms, median {median_ms(waits):.0f} ms", "p99 < 100 ms", p99_ms(waits) < 100
+    )
 
 
 async def _prompt(requester: JsonBrowser, admins: list[JsonBrowser], number: int) -> list[float]:

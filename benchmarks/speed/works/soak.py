@@ -60,7 +60,10 @@ async def _sample(subject: Sayso) -> dict[str, float]:
 async def _chat(query_id: str, subject: Sayso, person: Person, number: int) -> None:
     browser, wanted = await on_sayso(subject, person), number % ITEMS
     here = {"conversation_id": (await browser.stream(50, 20)).finish["conversation_id"]}
-    for text in (request_for(50, 20, ("execute_query", {"id": query_id, "params": {"id": wanted}})), f"Price of item {wanted}"):
+    for text in (
+        request_for(50, 20, ("execute_query", {"id": query_id, "params": {"id": wanted}})),
+        f"Price of item {wanted}",
+    ):
         check([result["rows"] for result in (await browser.say(text, **here)).results], [[item(wanted)]])
     await browser.close()
 
