@@ -66,8 +66,7 @@ async def open_parts(installation: Installation, *, serving: bool) -> AsyncItera
         bundled = BundledTools(context, servers.tables)
         search = BundledTools(context, [search_table(lambda caller: examiner.usable(caller))])
         outside = OutsideServers(database, settings.mcp_servers if serving else {})
-        for source in (bundled, search, outside):
-            await stack.enter_async_context(source.connected())
+        await stack.enter_async_context(outside.connected())
         registry = Registry([bundled, search, outside])
 
         identities = Identities(database)

@@ -75,6 +75,8 @@ class Identities:
         if not identity or all(project.id != caller.project_id for project in identity.roles):
             raise Forbidden(f"{caller.name} no longer has access to this project.", code="access_ended")
         fresh = identity.caller(caller.project_id, caller.route)
+        if fresh.role == caller.role and fresh.scopes >= caller.scopes:
+            return caller
         return replace(caller, role=fresh.role, scopes=fresh.scopes & caller.scopes)
 
     async def _find(self, kind: str, key: str) -> Identity | None:

@@ -11,6 +11,7 @@ from gateway.accounts.identities import Identity
 from gateway.api.rendering import Rendering
 from mcp_servers.common import jsontext
 from mcp_servers.common.caller import Caller
+from mcp_servers.common.tasks import start_at_once
 
 # Close codes. After the first a client must sign in again; after the others it reconnects and resumes.
 ACCESS_ENDED = 4401
@@ -45,7 +46,7 @@ class Connection:
         self._limit = queue_bytes
         self._queue: deque[tuple[Mapping[str, object], str | None]] = deque()
         self._queued = 0
-        self._sender: asyncio.Task[None] | None = None
+        self._sender: asyncio.Future[None] | None = None
         self._closing = False
         self._rendering = Rendering() if identity.session_hash else None
 
@@ -71,8 +72,8 @@ class Connection:
 
     def _enqueue(self, message: Mapping[str, object], frame: str | None) -> None:
         self._queue.append((message, frame))
-        # An idle socket has no task of its own.
-        self._sender = self._sender or asyncio.create_task(self._flush())
+        # Only a socket that has to wait has a task of its own.
+        self._sender = self._sender or start_at_once(self._flush())
 
     def close(self, code: int, reason: str) -> None:
         if not self._closing:

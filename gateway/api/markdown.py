@@ -44,6 +44,8 @@ class MarkdownStream:
         # Of the text that is in no finished block.
         self.size = 0
         self._open: list[str] = []
+        self._pieces: list[str] = []
+        self._finished: list[str] = []
         self._allowance = _FIRST_ALLOWANCE
         self._stale = True
         self._line_has_words = False
@@ -51,6 +53,7 @@ class MarkdownStream:
     def feed(self, piece: str) -> bool:
         """Whether an update is due. Until one is made, pieces can be shown as plain text at the draft's end."""
         self._open.append(piece)
+        self._pieces.append(piece)
         self.size += len(piece)
         self._allowance += _REPARSE_RATE * len(piece)
         # What kind of block a line begins is known by its first word.
@@ -68,7 +71,16 @@ class MarkdownStream:
         index, line = _first_open_block(tokens, lines)
         rest = "\n".join(lines[line:])
         self._open, self.size = [rest], len(rest)
-        return Update(_html(_FINAL, tokens[:index]), _html(_DRAFT, tokens[index:]))
+        self._finished.append(_html(_FINAL, tokens[:index]))
+        return Update(self._finished[-1], _html(_DRAFT, tokens[index:]))
+
+    def has_streamed(self, text: str) -> bool:
+        """Blank lines before it make no difference."""
+        return "".join(self._pieces).lstrip("\n") == text.lstrip("\n")
+
+    def whole(self) -> str:
+        """What `render` makes of all the text, for the price of the blocks that are not finished."""
+        return "".join([*self._finished, render("".join(self._open))])
 
 
 def _first_open_block(tokens: Sequence[Token], lines: Sequence[str]) -> tuple[int, int]:

@@ -1,11 +1,11 @@
 """Adds HTML to the text that a browser is sent, so that the pages need no Markdown parser."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from gateway.api.markdown import MarkdownStream, render
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 
 # More text than this is rendered in a thread, to keep the event loop free.
 _INLINE_CHARACTERS = 2_000
@@ -36,9 +36,12 @@ class Rendering:
             return await self._grow(message["conversation_id"], message["text"], wanted=not more_follows)
         if kind not in ("message", "conversation_snapshot", "turn_restarted"):
             return None
-        self._streams.pop(message["conversation_id"], None)
+        stream = self._streams.pop(message["conversation_id"], None)
         if kind == "message":
-            return {"message": (await with_html([message["message"]]))[0]}
+            stored = message["message"]
+            if stream and stored["source"] == "model" and stream.has_streamed(stored["text"]):
+                return {"message": {**stored, "html": await _sized(stream.size, stream.whole)}}
+            return {"message": (await with_html([stored]))[0]}
         if kind == "conversation_snapshot":
             turn = message["turn"]
             draft = turn and await self._grow(message["conversation_id"], turn["draft"], wanted=True)
@@ -54,4 +57,4 @@ class Rendering:
 
 
 async def _sized(characters: int, work: Callable[[], T]) -> T:
-    return work() if characters <= _INLINE_CHARACTERS else await asyncio.to_thread(work)
+    return work() if characters <= _INLINE_CHARACTERS else await in_thread(work)

@@ -1,11 +1,9 @@
 """A call, and the states of its life."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
 
-from sqlalchemy import Row
+from msgspec import Struct
 
 from gateway.approvals.rule import Case, ToolFacts
 from gateway.approvals.tables import calls
@@ -13,7 +11,7 @@ from gateway.approvals.verdicts import Clearance, Verdict
 from gateway.tools.source import Result
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.jsontext import Json
-from mcp_servers.common.schema import from_row
+from mcp_servers.common.schema import AnyRow, from_row
 
 
 class State(StrEnum):
@@ -46,8 +44,7 @@ OPEN = tuple(TRANSITIONS)
 LIGHT_COLUMNS = [column for column in calls.c if column.name != "result"]
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Call:
+class Call(Struct, frozen=True, kw_only=True):
     id: str
     caller: Caller
     conversation_id: str | None
@@ -79,7 +76,7 @@ class Call:
     abandoned_at: datetime | None = None
 
     @classmethod
-    def of(cls, row: Row[Any]) -> "Call":
+    def of(cls, row: AnyRow) -> "Call":
         return from_row(row, cls)
 
     @property

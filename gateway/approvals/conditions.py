@@ -26,6 +26,16 @@ _BRACKET = re.compile(_LOOP + r"|[(\[{]|[)\]}]")
 _FIELD = re.compile(r"(?<![\w.])(tool|user)\s*\.\s*(\w+)")
 
 
+class Variables:
+    """What conditions can read. Handing them to CEL costs as much as 50 conditions, so it is done once for a call."""
+
+    def __init__(self, **values: Json) -> None:
+        try:
+            self.context: cel.Context | None = cel.Context(values)
+        except Exception:
+            self.context = None
+
+
 class Condition:
     def __init__(self, text: str) -> None:
         self._text = text
@@ -40,10 +50,12 @@ class Condition:
             raise _refusal(int(line), int(column), f"{cause[:200]}.") from None
         self._check_names(loop_variables)
 
-    def holds(self, variables: Json) -> bool | None:
+    def holds(self, variables: Variables) -> bool | None:
         """None if it cannot be evaluated, as when an argument is missing or has another type."""
+        if variables.context is None:
+            return None
         try:
-            value = self._program.execute(variables)
+            value = self._program.execute(variables.context)
         except Exception:
             return None
         return value if isinstance(value, bool) else None

@@ -13,7 +13,6 @@ from mcp_servers.common import clock
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import Conflict
 from mcp_servers.common.jsontext import Json
-from mcp_servers.common.tools import Effect
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,4 +59,6 @@ class Examiner:
 
     async def usable(self, caller: Caller) -> list[Entry]:
         """The tools to offer: those that no rule denies outright."""
-        return [entry for entry, verdict in await self.standing(caller) if verdict.effect != Effect.DENY]
+        rules, now = await self._rulebook.of_project(caller.project_id), clock.now()
+        entries = await self._registry.entries(caller)
+        return [entry for entry in entries if not rules.denies_outright(caller, ToolFacts.of(entry), now)]

@@ -1,11 +1,12 @@
 """Every change of a call's state, each with its approval, its audit entry and its events, in one transaction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from msgspec.structs import asdict, replace
 from sqlalchemy import bindparam, insert, update
 
 from gateway.approvals import results
@@ -136,9 +137,8 @@ class Ledger:
         return replace(call, **changes)
 
     def _add(self, transaction: Transaction, call: Call) -> Call:
-        values = {name: getattr(call, name) for name in Call.__slots__}
         owner = {"project_id": call.caller.project_id, "user_id": call.caller.user_id}
-        _ADD.run(transaction.connection, _stored(call, values) | owner)
+        _ADD.run(transaction.connection, _stored(call, asdict(call)) | owner)
         return self._tell(transaction, call)
 
     def _move(self, transaction: Transaction, call: Call, state: State, **changes: Any) -> Call:

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import cached_property
+from operator import attrgetter
+
+from msgspec import Struct
 
 from gateway.accounts.users import fold
-from gateway.approvals.conditions import compile_condition
+from gateway.approvals.conditions import Variables, compile_condition
 from gateway.settings.sections import RuleFields
 from gateway.tools.source import Entry
 from mcp_servers.common import clock, jsontext
@@ -24,8 +28,7 @@ class RuleSource(StrEnum):
     SWITCH = "switch"
 
 
-@dataclass(frozen=True, slots=True)
-class ToolFacts:
+class ToolFacts(Struct, frozen=True):
     """What a call keeps of its tool."""
 
     name: str
@@ -40,10 +43,13 @@ class ToolFacts:
 
     @classmethod
     def of(cls, entry: Entry) -> "ToolFacts":
-        return cls(*(getattr(entry, name) for name in cls.__slots__))
+        return cls(*_facts_of(entry))
 
 
-@dataclass(frozen=True, slots=True)
+_facts_of = attrgetter(*ToolFacts.__struct_fields__)
+
+
+@dataclass(frozen=True)
 class Case:
     """What rules judge."""
 
@@ -53,6 +59,12 @@ class Case:
     conversation_id: str | None = None
     # Whether the conversation held outside text when the call was made.
     untrusted: bool = False
+
+    @cached_property
+    def variables(self) -> Variables:
+        caller = self.caller
+        user = {"id": caller.user_id, "name": caller.name, "role": str(caller.role)}
+        return Variables(args=self.arguments, tool={"name": self.tool.name, "category": self.tool.category}, user=user)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,16 +104,7 @@ class Rule:
         for name, value in (self.arguments or {}).items():
             if jsontext.canonical(case.arguments.get(name)) != jsontext.canonical(value):
                 return False
-        if not self.fields.when:
-            return True
-        caller = case.caller
-        return compile_condition(self.fields.when).holds(
-            {
-                "args": case.arguments,
-                "tool": {"name": case.tool.name, "category": case.tool.category},
-                "user": {"id": caller.user_id, "name": caller.name, "role": str(caller.role)},
-            }
-        )
+        return compile_condition(self.fields.when).holds(case.variables) if self.fields.when else True
 
     def predates_change_of(self, tool: ToolFacts) -> bool:
         return bool(self.created_at and tool.accepted_at and self.created_at < datetime.fromisoformat(tool.accepted_at))

@@ -13,7 +13,8 @@ from mcp_servers.common import clock
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import NotFound
 from mcp_servers.common.paging import Paging, newest_first
-from mcp_servers.common.prepared import Prepared, Record
+from mcp_servers.common.prepared import Prepared
+from mcp_servers.common.schema import AnyRow
 
 _CALL = Prepared(select(calls).where(calls.c.id == bindparam("id")))
 _OF_TURN = calls.c.turn_id == bindparam("turn")
@@ -71,7 +72,7 @@ def forget_conversation(connection: Connection, conversation_id: str) -> None:
     connection.execute(update(approvals).where(approvals.c.conversation_id == conversation_id).values(message=None))
 
 
-def approval_view(row: Record) -> ApprovalView:
+def approval_view(row: AnyRow) -> ApprovalView:
     view = row._asdict()
     tool, verdict = view.pop("tool"), view.pop("verdict")
     del view["project_id"]

@@ -67,7 +67,7 @@ def _need_an_admin(tools: list[ToolFacts]) -> bool:
 
 
 def _view(caller: Caller, rules: RuleSet, category: str, tools: list[ToolFacts]) -> Json:
-    relevant = {rule.id: rule for tool in tools for rule in rules.relevant(caller, tool) if rule.in_force(clock.now())}
+    relevant = {rule.id: rule for tool in tools for rule in rules.relevant(caller, tool, clock.now())}
     switch = next((rule for rule in relevant.values() if rule.source == RuleSource.SWITCH), None)
     by_default = all(tool.default == Effect.ALLOW for tool in tools)
     return {

@@ -51,30 +51,44 @@ _STRICTNESS = list(Effect)
 _MAX_REMEMBERED = 10_000
 
 
+class _Index:
+    """Remembers which rules bind each user and cover each tool."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._relevant: dict[tuple[str, ...], Sequence[Rule]] = {}
+
+    def relevant(self, caller: Caller, tool: ToolFacts, moment: datetime) -> list[Rule]:
+        key = (caller.user_id, caller.role, tool.name, tool.category)
+        if (found := self._relevant.get(key)) is None:
+            if len(self._relevant) >= _MAX_REMEMBERED:
+                self._relevant.clear()
+            found = self._relevant[key] = [rule for rule in self._rules if rule.covers(tool) and rule.binds(caller)]
+        return [rule for rule in found if rule.in_force(moment)]
+
+
 class RuleSet:
     """A project's rules. A call costs only as much as the rules that could speak of it."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules = tuple(rules)
-        self._relevant: dict[tuple[str, ...], Sequence[Rule]] = {}
+        self._all = _Index(self.rules)
+        self._plain = _Index(
+            [rule for rule in self.rules if not (rule.fields.when or rule.arguments or rule.conversation_id)]
+        )
 
-    def relevant(self, caller: Caller, tool: ToolFacts) -> Sequence[Rule]:
-        key = (caller.user_id, caller.role, tool.name, tool.category)
-        if key not in self._relevant:
-            if len(self._relevant) >= _MAX_REMEMBERED:
-                self._relevant.clear()
-            self._relevant[key] = [rule for rule in self.rules if rule.covers(tool) and rule.binds(caller)]
-        return self._relevant[key]
+    def relevant(self, caller: Caller, tool: ToolFacts, moment: datetime) -> list[Rule]:
+        return self._all.relevant(caller, tool, moment)
 
     def judge(self, case: Case, moment: datetime) -> Verdict:
-        rules = [rule for rule in self.relevant(case.caller, case.tool) if rule.in_force(moment)]
-        return _judge(case, rules)
+        return _judge(case, self.relevant(case.caller, case.tool, moment))
 
     def standing(self, caller: Caller, tool: ToolFacts, moment: datetime) -> Verdict:
         """The verdict of the rules that hold whatever the arguments and the conversation."""
-        rules = [rule for rule in self.relevant(caller, tool) if rule.in_force(moment)]
-        plain = [rule for rule in rules if not (rule.fields.when or rule.arguments or rule.conversation_id)]
-        return _judge(Case(caller, tool, {}), plain)
+        return _judge(Case(caller, tool, {}), self._plain.relevant(caller, tool, moment))
+
+    def denies_outright(self, caller: Caller, tool: ToolFacts, moment: datetime) -> bool:
+        return any(rule.fields.effect == Effect.DENY for rule in self._plain.relevant(caller, tool, moment))
 
 
 def _judge(case: Case, rules: Sequence[Rule]) -> Verdict:

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -23,23 +24,32 @@ _SECRET_SHAPE = re.compile(r"sayso_[\w-]{30,}|\bsk-[\w-]{20,}|(?<=Bearer )[\w.~+
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}@")
 # A shorter value would also mask ordinary words.
 _MIN_KNOWN_LENGTH = 8
+_SHORT_TEXT, _REMEMBERED_TEXTS = 200, 1000
 
 
 class Scrubber:
     def __init__(self, known: Iterable[str]) -> None:
         self._known = sorted({secret for secret in known if len(secret) >= _MIN_KNOWN_LENGTH}, key=len, reverse=True)
+        # Names, tools and verdicts come again in every entry.
+        self._scrub_short = lru_cache(_REMEMBERED_TEXTS)(self._scrub_any)
 
     def scrub(self, details: Json) -> Json:
         """Each detail has a budget of its own, so that bulky arguments cannot crowd out the outcome."""
-        return {name: self._scrub({name: value}, _Budget())[name] for name, value in details.items()}
+        return {name: self._scrub_named(name, value, _Budget()) for name, value in details.items()}
 
     def scrub_text(self, text: str) -> str:
+        return self._scrub_short(text) if len(text) <= _SHORT_TEXT else self._scrub_any(text)
+
+    def _scrub_any(self, text: str) -> str:
         # A secret that straddles the cut must still be recognised.
         kept = text[: 2 * MAX_TEXT]
         for secret in self._known:
             kept = kept.replace(secret, MASK)
         kept = _URL_PASSWORD.sub(rf"\1{MASK}@", _SECRET_SHAPE.sub(MASK, kept))
         return kept if len(text) <= MAX_TEXT else f"{kept[:MAX_TEXT]}… {_summary(text)}"
+
+    def _scrub_named(self, name: str, value: Any, budget: "_Budget") -> Any:
+        return MASK if value and _names_a_secret(name[-20:]) else self._scrub(value, budget)
 
     def _scrub(self, value: Any, budget: "_Budget") -> Any:
         """This runs under the write lock, so its work is bounded too."""
@@ -49,9 +59,7 @@ class Scrubber:
         if isinstance(value, dict):
             kept = {}
             for key, item in takewhile(lambda _: budget.left > 0, value.items()):
-                kept[self._scrub(key, budget)] = (
-                    MASK if item and _SECRET_NAME.search(key[-20:]) else self._scrub(item, budget)
-                )
+                kept[self._scrub(key, budget)] = self._scrub_named(key, item, budget)
             return kept if len(kept) == len(value) else kept | {"…": _summary(jsontext.dumps(value))}
         if isinstance(value, list | tuple):
             items = [self._scrub(item, budget) for item in takewhile(lambda _: budget.left > 0, value)]
@@ -62,6 +70,11 @@ class Scrubber:
 @dataclass(slots=True)
 class _Budget:
     left: int = MAX_DETAIL
+
+
+@lru_cache(_REMEMBERED_TEXTS)
+def _names_a_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
 
 
 def _summary(text: str) -> str:

@@ -15,7 +15,8 @@ from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import NotFound
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.paging import Paging, newest_first
-from mcp_servers.common.prepared import Prepared, Record
+from mcp_servers.common.prepared import Prepared
+from mcp_servers.common.schema import AnyRow
 from mcp_servers.common.transaction import Transaction
 
 PAGE_MESSAGES = 200
@@ -37,7 +38,7 @@ class ConversationFilter(Paging):
     q: str | None = Field(None, description="Text in the title or in any message.")
 
 
-def own_conversation(connection: Connection, caller: Caller, conversation_id: str) -> Record:
+def own_conversation(connection: Connection, caller: Caller, conversation_id: str) -> AnyRow:
     row = _CONVERSATION.first(connection, {"id": conversation_id})
     if not row or (row.project_id, row.user_id) != (caller.project_id, caller.user_id):
         raise NotFound("There is no such conversation.")

@@ -21,6 +21,7 @@ from mcp_servers.common.database import Database
 from mcp_servers.common.errors import BadInput, NotFound, Unavailable
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.schema import new_id
+from mcp_servers.common.threads import in_thread
 from mcp_servers.common.transaction import Event, Transaction
 
 FORM_ANSWERED = "form.answered"
@@ -62,7 +63,7 @@ class Forms:
             raise gone
         reply: Json = {"action": answer.action}
         if answer.action == "accept":
-            reply["content"] = await asyncio.to_thread(_filled_in, found[0]["schema"], answer.content)
+            reply["content"] = await in_thread(_filled_in, found[0]["schema"], answer.content)
 
         def store(transaction: Transaction) -> None:
             if not _close(transaction, caller, found[0], answer.action):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import dropwhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -20,12 +20,16 @@ EARLIER_MESSAGES = 100
 WITHHELD = "[Withheld: this may hold data that has since been marked sensitive.]"
 
 
-def load_history(connection: Connection, turn: Turn, options: Options) -> list[model.Message]:
+class History(NamedTuple):
+    messages: Sequence[Message]
+    calls: Mapping[str, Call]
+
+
+def load_history(connection: Connection, turn: Turn) -> History:
     found, _ = latest_messages(connection, turn.conversation_id, EARLIER_MESSAGES + turn.rounds + 2)
     found = list(dropwhile(lambda message: message.source != "user", found))
     with_calls = {message.turn_id for message in found if message.calls}
-    calls = calls_of_turns(connection, with_calls, results=False) if with_calls else {}
-    return list(as_told(found, calls, options))
+    return History(found, calls_of_turns(connection, with_calls, results=False) if with_calls else {})
 
 
 def as_told(messages: Sequence[Message], calls: Mapping[str, Call], options: Options) -> Iterator[model.Message]:

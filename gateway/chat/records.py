@@ -1,11 +1,10 @@
 """Turns and messages as they are stored."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Literal
 
-from sqlalchemy import Row
+from msgspec import Struct, field
 
 from gateway.approvals.call import Call
 from gateway.approvals.views import call_view
@@ -13,7 +12,7 @@ from gateway.chat.wire import MessageView, TurnStatus
 from mcp_servers.common import clock
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.jsontext import Json
-from mcp_servers.common.schema import from_row, new_id
+from mcp_servers.common.schema import AnyRow, from_row, new_id
 
 # Between the texts of a turn's rounds.
 PARAGRAPH = "\n\n"
@@ -32,8 +31,7 @@ class TurnState(StrEnum):
 OPEN_TURNS = (TurnState.RUNNING, TurnState.WAITING)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Turn:
+class Turn(Struct, frozen=True, kw_only=True):
     id: str
     conversation_id: str
     client_id: str | None
@@ -51,12 +49,11 @@ class Turn:
     created_at: datetime = field(default_factory=clock.now)
 
     @classmethod
-    def of(cls, row: Row[Any]) -> "Turn":
+    def of(cls, row: AnyRow) -> "Turn":
         return from_row(row, cls)
 
 
-@dataclass(frozen=True, slots=True)
-class AskedCall:
+class AskedCall(Struct, frozen=True):
     """A call as the model made it, which is how the model is reminded of it."""
 
     id: str
@@ -65,8 +62,7 @@ class AskedCall:
     extra: Json = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Message:
+class Message(Struct, frozen=True, kw_only=True):
     turn_id: str
     source: Literal["user", "detector", "model", "sayso"]
     text: str = ""

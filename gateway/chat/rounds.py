@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from contextlib import aclosing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from gateway.accounts.identities import Identities
 from gateway.approvals.examiner import Examiner
 from gateway.approvals.gate import Gate, Origin, Proposal
 from gateway.approvals.store import holds_outside_text
-from gateway.chat.history import load_history
+from gateway.chat.history import History, as_told
 from gateway.chat.live import Live
 from gateway.chat.prompt import system_prompt
 from gateway.chat.records import AskedCall, Message, Turn, joined
@@ -43,14 +45,14 @@ class Rounds:
     live: Live
     graph: Graph
 
-    async def play(self, turn: Turn) -> None:
+    async def play(self, turn: Turn, history: History) -> None:
         """Leaves the turn finished, or waiting for its calls."""
         turn_id.set(turn.id)
         began = clock.now()
         usage: Usage | None = None
         proposals: list[Proposal] = []
         try:
-            reply = await self._ask(turn)
+            reply = await self._ask(turn, history)
             usage, message = reply.usage, self._message(turn, reply)
             if message.calls:
                 proposals = await persistently(lambda: self._propose(turn, reply))
@@ -73,18 +75,19 @@ class Rounds:
 
         await persistently(lambda: self.context.database.write(store))
 
-    async def _request(self, turn: Turn) -> tuple[list[Told], list[ToolOffer]]:
+    async def _request(self, turn: Turn, history: History) -> tuple[list[Told], list[ToolOffer]]:
         caller = await self.identities.current(turn.caller)
         await check_budget(self.context, caller)
         options = await self.context.options.get(caller.project_id)
         types = (await self.graph.registry(caller)).types if Scope.SCHEMA_READ in caller.scopes else ()
         system = System(system_prompt(caller, clock.now().astimezone(ZoneInfo(turn.timezone)), types, options))
-        history = await self.context.database.read(lambda connection: load_history(connection, turn, options))
-        tools = await shortlist(await self.examiner.usable(caller), history, self.model.settings)
-        return [system, *history], [ToolOffer(tool.name, tool.description, tool.input_schema) for tool in tools]
+        told = list(as_told(history.messages, history.calls, options))
+        tools = await shortlist(await self.examiner.usable(caller), told, self.model.settings)
+        return [system, *told], [ToolOffer(tool.name, tool.description, tool.input_schema) for tool in tools]
 
-    async def _ask(self, turn: Turn) -> Reply:
-        async with aclosing(self.model.stream(*await persistently(lambda: self._request(turn)))) as stream:
+    async def _ask(self, turn: Turn, history: History) -> Reply:
+        messages, tools = await persistently(lambda: self._request(turn, history))
+        async with aclosing(self.model.stream(messages, tools)) as stream:
             async for item in stream:
                 if isinstance(item, Reply):
                     reply = item

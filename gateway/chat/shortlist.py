@@ -1,6 +1,5 @@
 """Which tools a model is offered, when there are more than it can take."""
 
-import asyncio
 import re
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +9,7 @@ from gateway.tools.ranking import fitting
 from gateway.tools.search import SEARCH_TOOLS
 from gateway.tools.source import Entry
 from mcp_servers.common import jsontext
+from mcp_servers.common.threads import in_thread
 
 # Outside tools may fill half of the context, at about four characters a token.
 _CHARACTERS_PER_CONTEXT_TOKEN = 2
@@ -25,7 +25,7 @@ async def shortlist(usable: Sequence[Entry], messages: Sequence[Message], model:
         return entries
 
     chosen = {entry.name for entry in usable if entry.name == SEARCH_TOOLS}
-    for entry in await asyncio.to_thread(_likeliest_first, entries, messages, model.max_tools):
+    for entry in await in_thread(_likeliest_first, entries, messages, model.max_tools):
         if len(chosen) == model.max_tools:
             break
         if entry.name not in chosen and (size := _size(entry)) <= room:

@@ -1,9 +1,9 @@
 """Every stored step of a turn, with the events that it sends."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, cast
 
+from msgspec.structs import asdict, replace
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from gateway.approvals.call import State
@@ -60,8 +60,7 @@ class Steps:
             _drop_from(transaction, turn.conversation_id, replaces)
         _ADD_TURN.run(
             connection,
-            {name: getattr(turn, name) for name in Turn.__slots__}
-            | {"user_id": caller.user_id, "project_id": caller.project_id},
+            asdict(turn) | {"user_id": caller.user_id, "project_id": caller.project_id},
         )
 
         _announce(

@@ -19,6 +19,7 @@ from gateway.approvals.store import calls_of_turn
 from gateway.approvals.tables import calls
 from gateway.chat import answers
 from gateway.chat.conversations import erase, load_turn, open_turn, own_conversation
+from gateway.chat.history import History, load_history
 from gateway.chat.records import OPEN_TURNS, PARAGRAPH, AskedCall, Message, Turn, TurnState
 from gateway.chat.rounds import Rounds
 from gateway.chat.steps import TURN_CHANGED, Overtaken
@@ -92,7 +93,7 @@ class Turns:
             elif own_answer:
                 self._steps.finish(transaction, turn, _as_message(turn, own_answer))
             else:
-                transaction.after_commit(partial(self._play, turn))
+                self._play_on_commit(transaction, turn)
             return None
 
         return await self._database.write(begin)
@@ -175,22 +176,25 @@ class Turns:
         if unaided and not turn.rounds:
             self._steps.finish(transaction, turn, _own_message(turn, intent, *made))
         else:
-            transaction.after_commit(partial(self._play, self._steps.claim(transaction, turn)))
+            self._play_on_commit(transaction, self._steps.claim(transaction, turn))
 
     def _restart(self, seen: Turn, transaction: Transaction) -> None:
         turn = self._steps.restart(transaction, seen)
         if turn.restarts <= MAX_RESTARTS:
-            transaction.after_commit(partial(self._play, turn))
+            self._play_on_commit(transaction, turn)
         else:
             cause = f"Sayso stopped {turn.restarts} times while answering. Send the message again."
             self._steps.finish(
                 transaction, turn, Message(turn_id=turn.id, source="sayso", status="failed", error=cause)
             )
 
-    def _play(self, turn: Turn) -> None:
+    def _play_on_commit(self, transaction: Transaction, turn: Turn) -> None:
+        transaction.after_commit(partial(self._play, turn, load_history(transaction.connection, turn)))
+
+    def _play(self, turn: Turn, history: History) -> None:
         async def play() -> None:
             with suppress(Overtaken):
-                await self._rounds.play(turn)
+                await self._rounds.play(turn, history)
 
         def release(task: asyncio.Task[None]) -> None:
             if self._playing.get(turn.id) is task:

@@ -26,12 +26,16 @@ async def serve(
     """Run the gateway, the web UI and the MCP endpoints."""
     import socket
 
-    from gateway.api.server import Server, listen
-    from gateway.app import open_parts
-    from gateway.audit.secrets import Scrubber
-    from gateway.cli.workers import stop_with_supervisor, supervise
-    from gateway.operations.logs import configure_logs
+    from gateway.cli.process import allow_many_sockets, starting_up
 
+    with starting_up():
+        from gateway.api.server import Server, listen
+        from gateway.app import open_parts
+        from gateway.audit.secrets import Scrubber
+        from gateway.cli.workers import stop_with_supervisor, supervise
+        from gateway.operations.logs import configure_logs
+
+    allow_many_sockets()
     flags = {name: value for name, value in {"host": host, "port": port}.items() if value is not None}
     settings = invocation.settings(server=flags)
     configure_logs(settings.operations, Scrubber(settings.secrets()))

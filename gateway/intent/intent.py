@@ -1,6 +1,6 @@
 """What the detector made of a message."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from mcp_servers.common.jsontext import Json
 
@@ -25,7 +25,7 @@ class Intent:
     focus: str | None = None
 
     def to_json(self) -> Json:
-        return {**asdict(self), "keywords": list(self.keywords)}
+        return {name: getattr(self, name) for name in self.__slots__} | {"keywords": list(self.keywords)}
 
     @classmethod
     def from_json(cls, stored: Json) -> "Intent":

@@ -3,13 +3,14 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from gateway.model import errors
 from gateway.model.assembler import Assembler
-from gateway.model.chunks import ChunkReader
+from gateway.model.chunks import Chunk, ChunkReader
 from gateway.model.errors import ModelError
 from gateway.model.messages import Assistant, Completion, Delta, Message, Reply, System, ToolOffer, User
 from gateway.model.request import Quirk, Request
@@ -17,6 +18,7 @@ from gateway.model.trimming import tokens_in
 from gateway.settings.sections import ModelSettings
 from mcp_servers.common import jsontext
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 
 if TYPE_CHECKING:
     from gateway.model.transport import Transport
@@ -26,6 +28,9 @@ FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30
 # How long to wait for the end of a finished response, without which its connection cannot be used again.
 DRAIN_SECONDS = 0.05
+# With more streams than this, each is read in turns and its tokens go on joined, so that the loop keeps time to spare.
+CROWD = 50
+CROWDED_READS_PER_SECOND = 2000
 
 _ROLES: dict[str, type[System | User | Assistant]] = {"system": System, "user": User, "assistant": Assistant}
 
@@ -36,6 +41,7 @@ class Model:
         self._name = settings.name
         self._quirks: frozenset[Quirk] = frozenset()
         self._opening: asyncio.Future[Transport] | None = None
+        self._streams = 0
 
     async def warm(self) -> None:
         """Loads the HTTP client, so that the first turn does not wait for it."""
@@ -63,7 +69,7 @@ class Model:
             await (await self._opening).close()
 
     async def _transport(self) -> "Transport":
-        self._opening = self._opening or asyncio.ensure_future(asyncio.to_thread(_open, self.settings))
+        self._opening = self._opening or asyncio.ensure_future(in_thread(_open, self.settings))
         return await asyncio.shield(self._opening)
 
     async def _stream(self, request: Request, *, watched: bool) -> AsyncGenerator[Delta | Reply]:
@@ -71,6 +77,7 @@ class Model:
         transport = await self._transport()
         failures, seen = 0, False
         while True:
+            self._streams += 1
             try:
                 async with aclosing(self._attempt(transport, request)) as events:
                     async for event in events:
@@ -86,6 +93,8 @@ class Model:
                 pause = FIRST_PAUSE_SECONDS * 2**failures * random.uniform(0.5, 1)
                 await asyncio.sleep(error.retry_after or min(pause, LONGEST_PAUSE_SECONDS))
                 failures += 1
+            finally:
+                self._streams -= 1
 
     async def _attempt(self, transport: "Transport", request: Request) -> AsyncGenerator[Delta | Reply]:
         body = jsontext.dumps({"model": await self.name()} | request.body)
@@ -93,24 +102,36 @@ class Model:
         deadline, size = time.monotonic() + patience, 0
         async with aclosing(transport.post(body)) as response:
             while not reader.done and (received := await _next(response, assembler)):
-                for chunk in reader.feed(received):
-                    for delta in assembler.feed(chunk):
-                        yield delta
+                for delta in _deltas(reader.feed(received), assembler):
+                    yield delta
                 # Keep-alive comments satisfy the socket's timeout, but are not progress.
                 if assembler.characters > size:
                     deadline, size = time.monotonic() + patience, assembler.characters
                 elif time.monotonic() > deadline and not reader.done:
                     raise errors.stalled(patience)
+                if self._streams > CROWD and not reader.done:
+                    await asyncio.sleep(self._streams / CROWDED_READS_PER_SECOND)
             with suppress(TimeoutError, ModelError):
                 async with asyncio.timeout(DRAIN_SECONDS):
                     await anext(response, None)
-        deltas = [delta for chunk in reader.finish() for delta in assembler.feed(chunk)]
+        deltas = list(_deltas(reader.finish(), assembler))
         if not (reader.done or assembler.finish_reason):
             raise errors.dropped()
         held, reply = assembler.finish(tokens_in(body))
         self._quirks |= request.quirks
         for event in (*deltas, *held, reply):
             yield event
+
+
+def _deltas(chunks: list[Chunk], assembler: Assembler) -> Iterator[Delta]:
+    """Pieces of one kind that arrived together are joined. What came before an error is still given."""
+    deltas: list[Delta] = []
+    try:
+        for chunk in chunks:
+            deltas += assembler.feed(chunk)
+    finally:
+        for kind, alike in groupby(deltas, type):
+            yield kind("".join([delta.text for delta in alike]))
 
 
 async def _next(response: AsyncGenerator[bytes], assembler: Assembler) -> bytes | None:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from enum import Enum
 
+import msgspec
+
 from gateway.model import rendering
 from gateway.model.errors import TOO_LONG, ModelError
 from gateway.model.messages import Message, System, ToolOffer
@@ -85,8 +87,9 @@ class Request:
         native = self._settings.tool_calls == "native" and Quirk.NO_TOOLS not in self.quirks
         body, messages, budget = self._options(), list(self._messages), self._budget
         if self._tools and native:
-            body["tools"] = rendering.native_tools(self._tools)
-            budget -= tokens_in(jsontext.dumps(body["tools"]))
+            tools = jsontext.dumps(rendering.native_tools(self._tools))
+            # They are most of a request, so they are not encoded a second time.
+            body["tools"], budget = msgspec.Raw(tools), budget - tokens_in(tools)
         elif self._tools:
             has_prompt = bool(messages) and isinstance(messages[0], System)
             messages.insert(1 if has_prompt else 0, rendering.tools_prompt(self._tools))

@@ -1,19 +1,24 @@
-"""The bundled servers, called in process through the MCP client like any other."""
+"""The bundled servers' tools.
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+They are called as functions: MCP's in-process client cost a fifth of a whole call, and checked nothing more.
+"""
+
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mcp import Client
+import msgspec
 
 from gateway.tools.source import CallHooks, Entry, Result, digest_of
+from mcp_servers.common import jsontext
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.context import Context
+from mcp_servers.common.errors import NotFound, SaysoError
 from mcp_servers.common.jsontext import Json
-from mcp_servers.common.serving import FOR_MODEL, current_caller, serve_table
-from mcp_servers.common.tools import Tool, ToolTable
+from mcp_servers.common.tools import Output, Tool, ToolTable
+
+log = logging.getLogger(__name__)
 
 
 class BundledTools:
@@ -21,34 +26,6 @@ class BundledTools:
         self.tables = {table.name: table for table in tables}
         self._context = context
         self._tools = {tool.name: (tool, _entry(table, tool)) for table in tables for tool in table.tools}
-        self._clients: dict[str, Client] = {}
-
-    @asynccontextmanager
-    async def connected(self) -> AsyncIterator[None]:
-        """A client must be closed in the task that opened it, so one task holds them all."""
-        ready, closing = asyncio.Event(), asyncio.Event()
-
-        async def hold() -> None:
-            try:
-                async with AsyncExitStack() as stack:
-                    for name, table in self.tables.items():
-                        server = serve_table(table, self._context.options.get)
-                        client = Client(server, cache=None, validate_tool_results=False)
-                        self._clients[name] = await stack.enter_async_context(client)
-                    ready.set()
-                    await closing.wait()
-            finally:
-                ready.set()
-
-        holder = asyncio.create_task(hold())
-        await ready.wait()
-        if holder.done():
-            holder.result()
-        try:
-            yield
-        finally:
-            closing.set()
-            await holder
 
     async def entries(self, caller: Caller) -> Sequence[Entry]:
         options = await self._context.options.get(caller.project_id)
@@ -65,15 +42,25 @@ class BundledTools:
         return await self._tools[entry.name][0].settle(caller, arguments)
 
     async def call(self, caller: Caller, entry: Entry, arguments: Json, hooks: CallHooks) -> Result:
-        token = current_caller.set(caller)
+        """Checks scopes and modes once more. Rules, approvals and audit are the gate's."""
+        tool = self._tools[entry.name][0]
         try:
-            answer = await self._clients[entry.server].call_tool(entry.name, arguments)
-        finally:
-            current_caller.reset(token)
-        content = [block.model_dump(by_alias=True, exclude_none=True) for block in answer.content]
-        hidden = (answer.meta or {}).get(FOR_MODEL)
-        for_model = hidden and Result.of_text(hidden["text"], structured=hidden.get("data"), is_error=answer.is_error)
-        return Result(content, answer.structured_content, answer.is_error, for_model)
+            if not await self.find(caller, tool.name):
+                raise NotFound(f'There is no tool named "{tool.name}".')
+            return _result(await tool.run(caller, tool.parse(arguments)))
+        except SaysoError as error:
+            hidden = Result.of_text(error.for_model, is_error=True) if error.for_model else None
+            return replace(Result.of_text(error.message, is_error=True), for_model=hidden)
+        except Exception:
+            log.exception("Tool %s failed", tool.name)
+            return Result.of_text(f"{tool.name} failed inside Sayso. The server's log has the cause.", is_error=True)
+
+
+def _result(output: Output) -> Result:
+    """Its data has been through JSON, so that redaction meets only lists and dictionaries, and no cache is shared."""
+    text = jsontext.dumps(output.data)
+    content = [{"type": "text", "text": text if output.text is None else output.text}]
+    return Result(content, msgspec.json.decode(text), for_model=output.for_model and _result(output.for_model))
 
 
 def _entry(table: ToolTable, tool: Tool[Any]) -> Entry:

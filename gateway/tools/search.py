@@ -1,6 +1,5 @@
 """`search_tools`, which a model in chat gets when it cannot be offered every tool."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from pydantic import Field
@@ -8,6 +7,7 @@ from pydantic import Field
 from gateway.tools.ranking import fitting
 from gateway.tools.source import Entry
 from mcp_servers.common.caller import Caller, Route, Scope
+from mcp_servers.common.threads import in_thread
 from mcp_servers.common.tools import Arguments, Effect, Output, Tool, ToolTable
 
 SEARCH_TOOLS = "search_tools"
@@ -24,7 +24,7 @@ class Search(Arguments):
 def search_table(usable: Callable[[Caller], Awaitable[Sequence[Entry]]]) -> ToolTable:
     async def search(caller: Caller, arguments: Search) -> Output:
         entries = [entry for entry in await usable(caller) if entry.name != SEARCH_TOOLS]
-        found = (await asyncio.to_thread(fitting, entries, arguments.text))[: arguments.limit]
+        found = (await in_thread(fitting, entries, arguments.text))[: arguments.limit]
         return Output({"tools": [{"name": e.name, "description": e.description[:_MAX_DESCRIPTION]} for e in found]})
 
     tool = Tool(

@@ -12,9 +12,9 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql import ClauseElement
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from mcp_servers.common.schema import AnyRow
+
 Values = Mapping[str, Any]
-# A named tuple, which reads as a `Row` does.
-Record = Any
 
 _Convert = Callable[[Any], Any] | None
 
@@ -31,11 +31,11 @@ class Prepared:
         form = self._form(connection.dialect, values)
         return int(send(connection, form.sql, form.parameters(values)).rowcount)
 
-    def all(self, connection: Connection, values: Values) -> list[Record]:
+    def all(self, connection: Connection, values: Values) -> list[AnyRow]:
         form = self._form(connection.dialect, values)
         return [form.record(row) for row in send(connection, form.sql, form.parameters(values), fetch=True)]
 
-    def first(self, connection: Connection, values: Values) -> Record | None:
+    def first(self, connection: Connection, values: Values) -> AnyRow | None:
         return next(iter(self.all(connection, values)), None)
 
     def _form(self, dialect: Dialect, values: Values) -> "_Form":
@@ -60,14 +60,14 @@ class _Form:
         self._outward: list[_Convert] = [
             column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns
         ]
-        self._record: Any = namedtuple("Record", [column.key or "" for column in columns], rename=True)  # type: ignore[misc]
+        self._record: Any = namedtuple("Row", [column.key or "" for column in columns], rename=True)  # type: ignore[misc]
 
     def parameters(self, given: Values) -> Sequence[Any] | Values:
         values = self._fixed | dict(given) if self._fixed else given
         converted = [convert(values[name]) if convert else values[name] for name, convert in self._inward]
         return converted if self._positional else {name: converted[n] for n, (name, _) in enumerate(self._inward)}
 
-    def record(self, row: Sequence[Any]) -> Record:
+    def record(self, row: Sequence[Any]) -> AnyRow:
         return self._record._make([to(value) if to else value for to, value in zip(self._outward, row, strict=True)])
 
 

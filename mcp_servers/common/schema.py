@@ -13,7 +13,6 @@ from sqlalchemy import (
     ForeignKey,
     Integer,
     MetaData,
-    Row,
     String,
     Table,
     Text,
@@ -24,6 +23,8 @@ from sqlalchemy import (
 from mcp_servers.common import jsontext
 
 T = TypeVar("T")
+# From `Connection.execute` or, as a named tuple, from a `Prepared` statement.
+AnyRow = Any
 
 metadata = MetaData(
     naming_convention={
@@ -86,8 +87,8 @@ def is_id(text: str) -> bool:
         return False
 
 
-def from_row(row: Row[*tuple[Any, ...]], record: type[T]) -> T:
-    """Builds a dataclass, nested ones included, from the columns that are named as its fields."""
+def from_row(row: AnyRow, record: type[T]) -> T:
+    """Builds a record, nested ones included, from the columns that are named as its fields."""
     # Column names are a subclass of str, which msgspec does not take as keys.
     return msgspec.convert(dict(zip(map(str, row._fields), row, strict=True)), record)
 

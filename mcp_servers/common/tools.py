@@ -1,4 +1,4 @@
-"""A bundled server is a table of tools. The gate reads the table; `serving` puts it behind MCP."""
+"""A bundled server is a table of tools. The gateway puts it behind the gate, and serves it over MCP."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from msgspec import Struct
 from sqlalchemy import Connection
 
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.jsontext import Json
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True):
     """A committed change. Every process of the installation hears it, in commit order."""
 
     topic: str
@@ -21,8 +21,7 @@ class Event:
     local: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Struct, frozen=True):
     """An entry for the audit log."""
 
     caller: Caller

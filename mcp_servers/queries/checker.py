@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import BadInput, Forbidden, NotFound, SaysoError
 from mcp_servers.common.recent import Recent
+from mcp_servers.common.threads import in_thread
 from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.connectors.kinds import KINDS
 from mcp_servers.data.reader import Reader
@@ -26,7 +27,7 @@ class Checker:
         source = await self._reader.catalog.find(caller, datasource)
         dialect = KINDS[source.kind].dialect
         errors = []
-        for statement in await asyncio.to_thread(_statements, definition, dialect):
+        for statement in await in_thread(_statements, definition, dialect):
             try:
                 await self._bind(caller, source, statement)
                 return Checked(source.name, dialect, definition, statement)

@@ -1,6 +1,5 @@
 """The queries that can be run: approved and enabled. They are kept in memory, so that a call reads no state."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from mcp_servers.common.caller import Caller
 from mcp_servers.common.database import Database
 from mcp_servers.common.errors import NotFound
 from mcp_servers.common.ranking import Ranking, document
+from mcp_servers.common.threads import in_thread
 from mcp_servers.queries import rows
 from mcp_servers.queries.query import QUERIES_CHANGED, Query, Status
 
@@ -54,7 +54,7 @@ class Library:
     async def _load(self, project_id: str) -> Shelf:
         runnable = rows.selecting(project_id, approval_status=Status.APPROVED, is_enabled=True)
         found: Sequence[Row[Any]] = await self._database.read(lambda connection: connection.execute(runnable).all())
-        return await asyncio.to_thread(Shelf, map(rows.as_query, found))
+        return await in_thread(Shelf, map(rows.as_query, found))
 
 
 def may_run(caller: Caller, query: Query) -> bool:

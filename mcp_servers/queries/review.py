@@ -1,6 +1,5 @@
 """What helps a person to write or to judge a query."""
 
-import asyncio
 from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -9,6 +8,7 @@ from mcp_servers.common import jsontext
 from mcp_servers.common.caller import Caller, Scope
 from mcp_servers.common.errors import BadInput, Forbidden, SaysoError
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 from mcp_servers.data.connectors.kinds import KINDS
 from mcp_servers.queries.approved import ApprovedQueries, takes_suggestions
 from mcp_servers.queries.definition import SLOT, Definition, define
@@ -17,7 +17,7 @@ from mcp_servers.queries.query import Query
 
 async def review(queries: ApprovedQueries, caller: Caller, query: Query) -> Json:
     versions = await queries.store.versions(caller, query)
-    shown: Json = await asyncio.to_thread(_texts, query, versions) | {"reads": None, "notes": []}
+    shown: Json = await in_thread(_texts, query, versions) | {"reads": None, "notes": []}
     # The list already says so if the query is broken, and the rest is still worth showing.
     with suppress(SaysoError):
         source = await queries.reader.catalog.find(caller, query.datasource)
@@ -38,7 +38,7 @@ async def draft(queries: ApprovedQueries, caller: Caller, datasource: str | None
         raise Forbidden("Suggestions are switched off. An admin can allow them on the MCP Server page.")
     source = await queries.reader.catalog.find(caller, datasource)
     failures = []
-    for fields in await asyncio.to_thread(_drafts, sql, KINDS[source.kind].dialect, question):
+    for fields in await in_thread(_drafts, sql, KINDS[source.kind].dialect, question):
         try:
             checked = await queries.checker.check(caller, source.name, define(fields))
             return checked.definition.view() | {"datasource": source.name}

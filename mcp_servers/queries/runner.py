@@ -65,10 +65,9 @@ class Runner:
         data = result.json() | {"query": query.stamp()}
         if result.truncated:
             data["next_offset"] = offset + len(result.rows)
-        text = jsontext.dumps(data)
-        output = replace(result.output(), data=data, text=text)
+        output = replace(result.output(), data=data)
         if source.is_loaded and (await reader.inspect(caller, source, query.statement)).repeatable:
-            self._results.put(key, output, len(text) + len(spelling) + _ENTRY_BYTES)
+            self._results.put(key, output, len(jsontext.dumps(data)) + len(spelling) + _ENTRY_BYTES)
         return output
 
     async def _discreet(self, caller: Caller, query: Query, error: SaysoError) -> SaysoError:

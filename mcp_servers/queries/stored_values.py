@@ -1,6 +1,5 @@
 """The stored values that a phrase's text slots may take."""
 
-import asyncio
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import SaysoError
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.recent import Recent
+from mcp_servers.common.threads import in_thread
 from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.reader import Reader
 from mcp_servers.data.workers import jobs
@@ -77,7 +77,7 @@ class StoredValues:
     async def _usable(self, caller: Caller, query: Query) -> list["Lookup"]:
         key = (caller.project_id, query.id, query.version)
         if (found := self._lookups.get(key)) is None:
-            self._lookups.put(key, found := await asyncio.to_thread(_lookups, query))
+            self._lookups.put(key, found := await in_thread(_lookups, query))
         source = await self._reader.catalog.find(caller, query.datasource)
         return [each for each in found if not await self._reader.is_sensitive(caller, source, each.statement)]
 
@@ -95,7 +95,7 @@ class StoredValues:
         except SaysoError:
             # Remembered too, or each message would wait for a lookup that is too slow.
             rows, lasts = [], False
-        values = await asyncio.to_thread(Values, lookup.names, rows, fold)
+        values = await in_thread(Values, lookup.names, rows, fold)
         self._values.put(key, (float("inf") if lasts else time.monotonic() + FRESH_SECONDS, values), len(rows) + 100)
         return values
 

@@ -52,7 +52,8 @@ async def _zone(written: str) -> tzinfo:
     if offset := _OFFSET.fullmatch(spelling):
         distance = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(distance if offset[1] == "+" else -distance)
-    names = await asyncio.to_thread(_zone_names)
+    # Only the first call reads the disk.
+    names = _zone_names() if _zone_names.cache_info().currsize else await asyncio.to_thread(_zone_names)
     if spelling not in names:
         hint = did_you_mean(spelling, names.values()) or " Give an IANA name, such as America/Los_Angeles."
         raise BadInput(f'"{written}" is not a time zone.{hint}')

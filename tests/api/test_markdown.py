@@ -86,8 +86,10 @@ def test_stream_adds_up_to_the_whole_however_it_is_cut(fragments, size):
     text, stream = "".join(fragments), MarkdownStream()
 
     updates = streamed((text[start : start + size] for start in range(0, len(text), size)), stream)
+    whole = stream.whole()
     updates.append(stream.update())
 
+    assert whole == render(text)
     assert "".join(update.html for update in updates) + updates[-1].draft == render(text)
 
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from gateway.approvals.conditions import Condition
+from gateway.approvals.conditions import Condition, Variables
 from gateway.approvals.rule import Case, Rule, RuleSource, ToolFacts
 from gateway.approvals.verdicts import RuleSet
 from gateway.settings.sections import RuleFields
@@ -119,7 +119,7 @@ def test_condition_that_does_not_compile_is_refused_with_its_position(text, mess
 def test_loops_side_by_side_and_brackets_in_strings_are_accepted():
     text = 'args.a.all(x, x != ".all(y, (") && args.a.exists(x, x == "user.email")'
 
-    assert Condition(text).holds({"args": {"a": ["user.email"]}}) is True
+    assert Condition(text).holds(Variables(args={"a": ["user.email"]})) is True
 
 
 def test_own_rule_can_shorten_the_wait_and_never_lengthen_it():

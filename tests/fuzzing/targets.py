@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from benchmarks.scratch import scratch_installation
 from gateway.api import markdown, socket
 from gateway.api.mcp import jsonrpc
-from gateway.approvals.conditions import Condition
+from gateway.approvals.conditions import Condition, Variables
 from gateway.demo.entities import sample_records
 from gateway.intent.detector import Detector
 from gateway.model.assembler import Assembler
@@ -71,7 +71,7 @@ def mcp_message(text):
 
 
 def rule_condition(text):
-    Condition(text).holds({"args": {"a": 1, "p": "x", "l": [1, 2]}, "tool": {"name": "t"}, "user": {"name": "u"}})
+    Condition(text).holds(Variables(args={"a": 1, "p": "x", "l": [1, 2]}, tool={"name": "t"}, user={"name": "u"}))
 
 
 def sql_guard(text):

@@ -16,6 +16,8 @@ from mcp_servers.common.schema import new_id, organisations, projects
 from tests.support.postgres import Postgres
 from tests.support.programs import postgres_bin
 
+FOR_MODEL = "sayso/for_model"
+
 # Put on a test, or in a module's `pytestmark`, to run it on PostgreSQL as well as on SQLite.
 both_databases = pytest.mark.parametrize("backend", ["sqlite", "postgresql"])
 
@@ -112,13 +114,32 @@ def colleague(caller, role, name=None):
 @asynccontextmanager
 async def connected(table, context, caller):
     """The official MCP client, connected in process to a table of tools as `caller`."""
+    import mcp_types as types
     from mcp import Client
+    from mcp.server import Server
 
-    from mcp_servers.common.serving import current_caller, serve_table
+    from gateway.api.mcp.views import result_view, tool_view
+    from gateway.tools.bundled import BundledTools
+    from gateway.tools.registry import Registry
+    from gateway.tools.source import CallHooks, Result
+    from mcp_servers.common.errors import NotFound
 
-    token = current_caller.set(caller)
-    try:
-        async with Client(serve_table(table, context.options.get), cache=None) as client:
-            yield client
-    finally:
-        current_caller.reset(token)
+    registry = Registry([BundledTools(context, [table])])
+
+    async def list_tools(*_):
+        return types.ListToolsResult.model_validate({"tools": [tool_view(e) for e in await registry.entries(caller)]})
+
+    async def call_tool(_, params):
+        """The whole result, with what a model would get instead under `FOR_MODEL`."""
+        try:
+            source, entry = await registry.find(caller, params.name)
+            result = await source.call(caller, entry, params.arguments or {}, CallHooks())
+        except NotFound as error:
+            result = Result.of_text(error.message, is_error=True)
+        view = result_view(result, "2025-11-25")
+        if hidden := result.for_model:
+            view["_meta"] = {FOR_MODEL: {"text": hidden.text, "data": hidden.structured}}
+        return types.CallToolResult.model_validate(view)
+
+    async with Client(Server(table.name, on_list_tools=list_tools, on_call_tool=call_tool), cache=None) as client:
+        yield client

@@ -63,7 +63,7 @@ async def _complete(request: web.Request) -> web.StreamResponse:
         call = {"index": 0, "id": "call", "type": "function", "function": {"name": called[1], "arguments": called[2]}}
         await response.write(_event({"tool_calls": [call]}))
     else:
-        count, pause_ms = map(int, _ASKED.findall(text)[-1])
+        count, pause_ms = map(int, asked.groups()) if (asked := _ASKED.search(text)) else (10, 0)
         loop = asyncio.get_running_loop()
         began = loop.time()
         for number, token in enumerate(tokens(count)):

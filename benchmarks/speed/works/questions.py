@@ -15,7 +15,10 @@ TIMES, WARM_UP = 300, 30
 _KINDS: dict[str, Callable[[int], tuple[str, Callable[[Any], bool]]]] = {
     "the time": lambda _: ("What time is it in Tokyo?", lambda result: result["timezone"] == "Asia/Tokyo"),
     "an approved query": lambda n: (f"Price of item {n}", lambda result: result["rows"] == [item(n)]),
-    "a list of entities": lambda _: ("Show me recent products", lambda result: result["pagination"]["total"] == ENTITIES),
+    "a list of entities": lambda _: (
+        "Show me recent products",
+        lambda result: result["pagination"]["total"] == ENTITIES,
+    ),
 }
 
 

@@ -59,18 +59,16 @@ async def serve_table(table: ToolTable, context: Context, caller: Caller) -> Non
     async def identify() -> Caller:
         return caller
 
-    tools = BundledTools(context, [table])
     endpoint = Endpoint(
         name=f"sayso-{table.name}",
         title=table.title,
         instructions=table.instructions,
-        offer=UngatedOffer(Registry([tools])),
+        offer=UngatedOffer(Registry([BundledTools(context, [table])])),
         changes=ListChanges(context.database),
         cancellations=Cancellations(context.database),
         rate=Rate(0, "requests"),
     )
-    async with tools.connected():
-        await serve_stdio(endpoint, identify, context.limits.body_bytes)
+    await serve_stdio(endpoint, identify, context.limits.body_bytes)
 
 
 def _claim_streams() -> tuple[BinaryIO, int]:

@@ -38,4 +38,6 @@ async def export_entries(request: ApiRequest, query: AuditExport) -> Response:
 @router.get("/verify", Scope.ADMIN)
 async def verify_chain(request: ApiRequest) -> chain.Verification:
     """Checks the chain. `fault` names the first altered or missing entry."""
-    return await request.database.read(lambda c: chain.verify(c, request.caller.project_id), snapshot=True)
+    return await request.database.long_reads.read(
+        lambda connection: chain.verify(connection, request.caller.project_id)
+    )

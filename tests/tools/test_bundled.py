@@ -1,7 +1,6 @@
 from mcp_servers.common.caller import Scope
-from mcp_servers.common.serving import FOR_MODEL
 from mcp_servers.common.tools import Arguments, Effect, Output, Tool, ToolTable
-from tests.support.storage import colleague, connected
+from tests.support.storage import FOR_MODEL, colleague, connected
 
 
 class Greeting(Arguments):

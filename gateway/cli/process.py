@@ -1,0 +1,28 @@
+"""Fits the interpreter and the system's limits to a process that serves for a long time."""
+
+import gc
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+# New objects between two collections. With Python's 700, nearly every turn would pay for several.
+_YOUNG_OBJECTS = 10_000
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """What is loaded in this block stays for good, so no collection looks at it, then or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
+        gc.enable()
+
+
+def allow_many_sockets() -> None:
+    """A shell's limit on open files is often 1,024."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
