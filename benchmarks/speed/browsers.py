@@ -4,7 +4,7 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import aiohttp
 import msgspec
@@ -15,7 +15,7 @@ from benchmarks.speed.programs import paced_model
 from benchmarks.speed.subject import Person, Sayso
 from mcp_servers.common.jsontext import Json, dumps
 
-Socket = aiohttp.ClientWebSocketResponse[bool]
+Socket = aiohttp.ClientWebSocketResponse[Literal[True]]
 
 
 @dataclass

@@ -14,8 +14,8 @@ T = TypeVar("T")
 
 
 async def with_html(messages: Sequence[Mapping[str, Any]]) -> list[Json]:
-    """Stored messages, each of the assistant's with `html`. A page draws a result's table itself."""
-    texts = [(message["sentence"] or message["text"]) if message["role"] == "assistant" else "" for message in messages]
+    """Stored messages, each of the assistant's with `html`."""
+    texts = [_shown(message) for message in messages]
     rendered = await _sized(sum(map(len, texts)), lambda: [text and render(text) for text in texts])
     return [{**message, "html": html} for message, html in zip(messages, rendered, strict=True)]
 
@@ -39,7 +39,7 @@ class Rendering:
         stream = self._streams.pop(message["conversation_id"], None)
         if kind == "message":
             stored = message["message"]
-            if stream and stored["source"] == "model" and stream.has_streamed(stored["text"]):
+            if stream and stream.has_streamed(_shown(stored)):
                 return {"message": {**stored, "html": await _sized(stream.size, stream.whole)}}
             return {"message": (await with_html([stored]))[0]}
         if kind == "conversation_snapshot":
@@ -54,6 +54,11 @@ class Rendering:
             return None
         update = await _sized(stream.size, stream.update)
         return {"html": update.html, "draft_html": update.draft}
+
+
+def _shown(message: Mapping[str, Any]) -> str:
+    """A page draws a result's table itself."""
+    return (message["sentence"] or message["text"]) if message["role"] == "assistant" else ""
 
 
 async def _sized(characters: int, work: Callable[[], T]) -> T:

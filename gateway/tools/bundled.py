@@ -60,7 +60,7 @@ def _result(output: Output) -> Result:
     """Its data has been through JSON, so that redaction meets only lists and dictionaries, and no cache is shared."""
     text = jsontext.dumps(output.data)
     content = [{"type": "text", "text": text if output.text is None else output.text}]
-    return Result(content, msgspec.json.decode(text), for_model=output.for_model and _result(output.for_model))
+    return Result(content, msgspec.json.decode(text), for_model=_result(output.for_model) if output.for_model else None)
 
 
 def _entry(table: ToolTable, tool: Tool[Any]) -> Entry:

@@ -8,7 +8,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from gateway.accounts.projects import add_project
 from gateway.accounts.tables import tokens
 from mcp_servers.common import clock
-from tests.support.model import says
+from tests.support.model import Pause, says
 from tests.support.waiting import eventually
 
 NOBODYS = "00000000-0000-4000-8000-000000000000"
@@ -95,19 +95,37 @@ async def test_slow_reader_is_dropped_and_resumes_with_the_whole_text(start_says
     sayso = await start_sayso(
         limits={"socket_queue_bytes": 50_000}, model={"base_url": scripted_model.url, "name": "m"}
     )
-    scripted_model.queue(says("word " * 100_000))
+    # At four bytes a character, this is more than the system's buffers hold.
+    words = ["😀" * 99] * 19_000
+    pause = Pause()
+    scripted_model.queue(
+        says(pause, *(" ".join(words[start : start + 1000]) + " " for start in range(0, 19_000, 1000)))
+    )
     slow = await sayso.member.socket()
 
     await slow.send("chat", text="Go")
     here = (await slow.next("turn_started"))["conversation_id"]
-    with pytest.raises(ConnectionClosed) as closed:
-        await slow.next("turn_finished")
+    slow.connection.transport.pause_reading()
+    pause.release()
 
     async def answer():
         return (await sayso.member.api.get(f"conversations/{here}")).json()["messages"][1:]
 
+    assert (await eventually(answer))[0]["text"].split() == words
+    slow.connection.transport.resume_reading()
+    with pytest.raises(ConnectionClosed) as closed:
+        await slow.next("turn_finished")
     assert closed.value.rcvd.code == 1013
-    assert (await eventually(answer))[0]["text"].split() == ["word"] * 100_000
+
+
+async def test_reader_that_keeps_up_may_be_sent_more_than_the_queue_holds(start_sayso, scripted_model):
+    sayso = await start_sayso(limits={"socket_queue_bytes": 2000}, model={"base_url": scripted_model.url, "name": "m"})
+    scripted_model.queue(says("word " * 2000))
+    socket = await sayso.member.socket()
+
+    await socket.send("chat", text="Go")
+
+    assert (await socket.next("turn_finished"))["text"].split() == ["word"] * 2000
 
 
 async def test_greeting_may_be_larger_than_the_queue(start_sayso):

@@ -274,3 +274,17 @@ def test_importing_the_client_leaves_openai_unloaded():
     code = "import sys, gateway.model.client; sys.exit('openai' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+async def test_in_a_crowd_tokens_are_joined_and_none_is_lost(connect, scripted_model, monkeypatch):
+    monkeypatch.setattr(client, "CROWD", 1)
+    monkeypatch.setattr(client, "CROWDED_READS_PER_SECOND", 20)
+    model, words = connect(name="m"), [f"{number} " for number in range(500)]
+    scripted_model.queue(says(*words), says(*words))
+
+    async def pieces():
+        return [event.text async for event in model.stream(HELLO) if isinstance(event, TextDelta)]
+
+    for heard in await asyncio.gather(pieces(), pieces()):
+        assert "".join(heard) == "".join(words)
+        assert len(heard) < len(words)
