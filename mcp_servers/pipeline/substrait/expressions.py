@@ -11,9 +11,9 @@ from mcp_servers.pipeline.compiler.relations import Call, Constant, Expr, Field
 from mcp_servers.pipeline.substrait.extensions import Argument, Extensions
 from mcp_servers.pipeline.substrait.values import (
     MICROSECONDS,
-    Inexpressible,
     cast,
     if_then,
+    inexpressible,
     literal,
     reference,
     short_name,
@@ -124,7 +124,7 @@ class ExpressionWriter:
 
     def _arithmetic(self, call: Call, args: list[Json]) -> Json:
         if call.name == "Mod" and call.type.kind is Kind.FLOAT:
-            raise Inexpressible("Mod of a float", "Cast it to a decimal first")
+            raise inexpressible("Mod of a float", "Cast it to a decimal first")
         file = "arithmetic_decimal" if call.type.kind is Kind.DECIMAL else "arithmetic"
         function = f"{file}/{_ARITHMETIC[call.name]}:{'_'.join(short_name(arg.type) for arg in call.args)}"
         options = {"overflow": "ERROR"} if call.type.kind is Kind.INTEGER else {}
@@ -194,7 +194,7 @@ class ExpressionWriter:
             args = [value, {"literal": {"i32": 0}}]
             value = scalar("rounding_decimal/round:dec_i32", args, rounded, rounding="TIE_AWAY_FROM_ZERO")
         elif to.kind is Kind.TEXT and have.kind is Kind.FLOAT:
-            raise Inexpressible("a float as text", "Cast it to a decimal first")
+            raise inexpressible("a float as text", "Cast it to a decimal first")
         elif to.kind is Kind.TEXT and have.kind in (Kind.TIME, Kind.TIMESTAMP):
             form = literal("%Y-%m-%d " * (have.kind is Kind.TIMESTAMP) + "%H:%M:%S.%f", types.TEXT)
             spelt = scalar(f"datetime/strftime:{short_name(have)}_str", [value, form], types.TEXT)

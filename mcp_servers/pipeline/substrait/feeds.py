@@ -1,20 +1,24 @@
 """Tables as streams of Arrow batches. The datasource is asked for columns only: the plan does all the work."""
 
+import re
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mcp_servers.data.connectors.connector import Connector, quoted
 from mcp_servers.data.connectors.duck import DuckDb, failure
 from mcp_servers.pipeline.compiler import datatypes as types
 from mcp_servers.pipeline.compiler.datatypes import Kind, Type
 from mcp_servers.pipeline.compiler.relations import Scan
+from mcp_servers.pipeline.substrait.values import inexpressible
 
 Feed = Callable[[Scan], Iterator[pa.RecordBatch]]
 _Batches = Generator[pa.RecordBatch]
@@ -31,13 +35,17 @@ _ARROW = {
     Kind.TIME: pa.time64("us"),
     Kind.TIMESTAMP: pa.timestamp("us"),
 }
-# Connectors give these as text.
-_READERS: dict[Kind, Callable[[str], object]] = {
+# A connector may give these as text.
+_READERS: dict[Kind, Callable[[Any], object]] = {
+    Kind.DECIMAL: Decimal,
+    Kind.FLOAT: float,
     Kind.DATE: date.fromisoformat,
     Kind.TIME: time.fromisoformat,
     Kind.TIMESTAMP: datetime.fromisoformat,
     Kind.UUID: str,
 }
+# SQL ignores the spaces that fill a value of this type when it compares.
+_PADDED = re.compile(r"(bpchar|char|character)(\(\d+\))?")
 
 
 def arrow_type(type: Type) -> pa.DataType:
@@ -92,12 +100,11 @@ def _select(scan: Scan) -> str:
 
 
 def _from_duckdb(connector: DuckDb, scan: Scan) -> _Batches:
-    schema = arrow_schema(scan)
     try:
-        with closing(connector.cursor()) as cursor:
-            reader: pa.RecordBatchReader = cursor.sql(_select(scan)).to_arrow_reader(BATCH_ROWS)
+        # An open reader would keep the database open, for as long as an error's traceback holds it.
+        with closing(connector.cursor()) as cursor, cursor.sql(_select(scan)).to_arrow_reader(BATCH_ROWS) as reader:
             for batch in reader:
-                yield batch.rename_columns(schema.names).cast(schema) if scan.fields else batch.select([])
+                yield _batch(scan, batch.columns, batch.num_rows)
     except duckdb.Error as error:
         raise failure(error, connector.bounds) from None
 
@@ -105,12 +112,29 @@ def _from_duckdb(connector: DuckDb, scan: Scan) -> _Batches:
 def _from_rows(connector: Connector, scan: Scan) -> _Batches:
     with connector.read(_select(scan)) as rows:
         while fetched := rows.fetch(BATCH_ROWS):
-            columns = zip(scan.fields, zip(*fetched, strict=True), strict=False)
-            arrays = {field.name: _array(values, field.type) for field, values in columns}
-            yield pa.record_batch(arrays) if arrays else pa.record_batch({"": pa.nulls(len(fetched))}).select([])
+            yield _batch(scan, zip(*fetched, strict=True), len(fetched))
 
 
-def _array(values: Sequence[Any], type: Type) -> pa.Array:
-    if read := _READERS.get(type.kind):
-        values = [None if value is None else read(str(value)) for value in values]
-    return pa.array(values, arrow_type(type))
+def _batch(scan: Scan, columns: Iterable[Any], length: int) -> pa.RecordBatch:
+    arrays = {}
+    for field, values in zip(scan.fields, columns, strict=False):
+        try:
+            arrays[field.name] = _array(values, field.type)
+        except (ValueError, OverflowError):
+            what = f'a value in column "{field.name}" of {scan.table.name}, which is infinite, too large or too precise'
+            raise inexpressible(what, "Leave the column out with a Select") from None
+    return pa.record_batch(arrays) if arrays else pa.record_batch({"": pa.nulls(length)}).select([])
+
+
+def _array(values: pa.Array | Sequence[Any], type: Type) -> pa.Array:
+    if not isinstance(values, pa.Array):
+        if read := _READERS.get(type.kind):
+            values = [None if value is None else read(value) for value in values]
+        array = pa.array(values, arrow_type(type))
+        return pc.utf8_rtrim(array, " ") if _PADDED.fullmatch(type.name) else array
+    array = values.cast(arrow_type(type))
+    if pa.types.is_temporal(array.type):
+        # These raise for 24:00 and for infinity, which DuckDB hands over as numbers that would be computed with.
+        array.validate(full=True)
+        pc.min_max(array).as_py()
+    return array

@@ -25,7 +25,7 @@ def run_on_datafusion(plan: Plan, feed: Feed, memory_bytes: int) -> Generator[pa
     for name, scan in scans.items():
         session.register_dataset(name, _Stream(scan, feed))
     _supply_functions(document, session)
-    _veil_columns(document)
+    _veil(document)
     _widen_times(document)
     logical = substrait.Consumer.from_substrait_plan(session, substrait.Plan.from_json(jsontext.dumps(document)))
     for batch in session.create_dataframe_from_logical_plan(logical).execute_stream():
@@ -57,24 +57,30 @@ def _without_escapes(like: Json, document: Json) -> None:
     like["arguments"][1] = {"value": {"scalarFunction": doubled}}
 
 
-def _veil_columns(document: Json) -> None:
-    """Puts some columns behind a condition that is always true, so that the optimizer knows nothing about them.
-
-    It takes a constant for one still after an outer join has added nulls, and then drops it from a sort.
-    It also trips over what it infers about windows, and refuses one that has the name of an earlier one.
-    Filters' conditions are veiled too: of two in a row, the second could lose rows with a null that the first kept.
-    """
+def _veil(document: Json) -> None:
+    """Puts values behind a condition that is always true, so that the optimizer can infer nothing about them."""
     chance = {"scalarFunction": {"functionReference": _declare("random", document)}}
     operands = [{"value": chance}, {"value": {"literal": {"fp64": 0}}}]
     always = {"scalarFunction": {"functionReference": _declare("gte", document), "arguments": operands}}
-    for project in [node["project"] for _, node in nodes(document) if "project" in node]:
+    for value in [value for _, node in nodes(document) for value in _misjudged(node)]:
+        plain = dict(value)
+        value.clear()
+        value["ifThen"] = {"ifs": [{"if": always, "then": plain}]}
+
+
+def _misjudged(node: Json) -> Iterator[Json]:
+    """The expressions of one node about which the optimizer draws wrong conclusions."""
+    if project := node.get("project"):
+        # It takes a constant for one still after an outer join has added nulls. It also trips over what it infers
+        # about a window's result, and refuses a window that has the name of an earlier one.
         outer = project["input"].get("join", {}).get("type") in OUTER_JOINS
-        project["expressions"] = [
-            {"ifThen": {"ifs": [{"if": always, "then": value}]}} if outer or _is_window(value) else value
-            for value in project["expressions"]
-        ]
-    for keep in [node["filter"] for _, node in nodes(document) if "filter" in node]:
-        keep["condition"] = {"ifThen": {"ifs": [{"if": always, "then": keep["condition"]}]}}
+        yield from (value for value in project["expressions"] if outer or _is_window(value))
+        if any(map(_is_window, project["expressions"])):
+            # It does not sort by keys that it finds constant or implied, and then misses that order in the window.
+            yield from project["input"]["project"]["expressions"]
+    elif keep := node.get("filter"):
+        # Of two filters in a row, the second could lose rows with a null that the first kept.
+        yield keep["condition"]
 
 
 def _is_window(value: Json) -> bool:

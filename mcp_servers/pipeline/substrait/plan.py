@@ -12,7 +12,7 @@ from mcp_servers.pipeline.compiler.relations import Call, Expr, Field
 from mcp_servers.pipeline.substrait import lowering
 from mcp_servers.pipeline.substrait.expressions import ExpressionWriter
 from mcp_servers.pipeline.substrait.extensions import Extensions
-from mcp_servers.pipeline.substrait.values import Inexpressible, cast, literal, reference, short_name, type_of
+from mcp_servers.pipeline.substrait.values import cast, inexpressible, literal, reference, short_name, type_of
 
 VERSION = {"minorNumber": 106, "producer": "sayso"}
 # DataFusion reads no deeper.
@@ -54,7 +54,7 @@ def to_plan(query: rel.Query) -> Plan:
     root = {"input": _project(rows, [], outputs), "names": [name for name, _ in query.columns]}
     document = {"version": VERSION, **planner.extensions.declarations(), "relations": [{"root": root}]}
     if max(depth for depth, _ in nodes(document)) > MAX_PLAN_DEPTH:
-        raise Inexpressible("a pipeline this deeply nested", "Use fewer operators or flatter expressions")
+        raise inexpressible("a pipeline this deeply nested", "Use fewer operators or flatter expressions")
     return Plan(document, tuple(planner.scans), query.columns)
 
 
@@ -96,8 +96,7 @@ class _Planner:
                 computed = {field: self._write(value, rows.layout) for field, value in relation.outputs.items()}
                 return _extend(rows, computed, needed)
             case rel.Window():
-                computed = {field: self._over(call, relation, rows.layout) for field, call in relation.outputs.items()}
-                return _extend(rows, computed, needed)
+                return self._window(relation, rows, needed)
             case rel.Group():
                 return self._aggregate(relation, rows)
             case rel.Limit():
@@ -109,13 +108,14 @@ class _Planner:
     def sorted(self, rows: _Rel, order: Sequence[rel.Key]) -> _Rel:
         if not order:
             return rows
-        return _Rel({"sort": {"input": rows.document, "sorts": self._sorts(order, rows.layout)}}, rows.layout)
+        sorts = [_sort(self._key(key.field, rows.layout), key) for key in order]
+        return _Rel({"sort": {"input": rows.document, "sorts": sorts}}, rows.layout)
 
     def _read(self, scan: rel.Scan) -> _Rel:
         for field in scan.fields:
             if field.type.kind is Kind.OTHER:
                 what = f'column "{field.name}" of {scan.table.name}, whose type is {field.type.name}'
-                raise Inexpressible(what, "Leave it out with a Select")
+                raise inexpressible(what, "Leave it out with a Select")
         self.scans.append(scan)
         struct = {"types": [type_of(field.type) for field in scan.fields], "nullability": "NULLABILITY_REQUIRED"}
         schema = {"names": [field.name for field in scan.fields], "struct": struct}
@@ -151,24 +151,29 @@ class _Planner:
             "invocation": invocation,
         }
 
-    def _over(self, call: Call, window: rel.Window, layout: tuple[Field, ...]) -> Json:
+    def _window(self, window: rel.Window, rows: _Rel, needed: frozenset[Field]) -> _Rel:
+        """Its keys are copied in a projection of their own, where `fusion` has to veil them."""
+        copies = {key: Field(key.name, key.type) for key in (*window.partition, *(key.field for key in window.order))}
+        keys = {copy: self._key(key, rows.layout) for key, copy in copies.items()}
+        keyed = _extend(rows, keys, frozenset(rows.layout))
+        places = {key: keyed.layout.index(copy) for key, copy in copies.items()}
         frame: Json = {
-            "partitions": [ExpressionWriter(self.extensions, layout).key(field) for field in window.partition],
-            "sorts": self._sorts(window.order, layout),
+            "partitions": [reference(places[field]) for field in window.partition],
+            "sorts": [_sort(reference(places[key.field]), key) for key in window.order],
             "boundsType": "BOUNDS_TYPE_RANGE" if window.order else "BOUNDS_TYPE_ROWS",
             "lowerBound": {"unbounded": {}},
             "upperBound": {"currentRow" if window.order else "unbounded": {}},
         }
+        computed = {field: self._over(call, frame, keyed.layout) for field, call in window.outputs.items()}
+        return _extend(keyed, computed, needed)
+
+    def _over(self, call: Call, frame: Json, layout: tuple[Field, ...]) -> Json:
         value = {"windowFunction": self._measure(call, layout) | frame}
         # DataFusion's ranks are unsigned.
         return value if call.args else cast(value, types.BIGINT)
 
-    def _sorts(self, order: Sequence[rel.Key], layout: tuple[Field, ...]) -> list[Json]:
-        writer = ExpressionWriter(self.extensions, layout)
-        return [
-            {"expr": writer.key(key.field), "direction": f"SORT_DIRECTION_{'DESC' if key.desc else 'ASC'}_NULLS_LAST"}
-            for key in order
-        ]
+    def _key(self, field: Field, layout: tuple[Field, ...]) -> Json:
+        return ExpressionWriter(self.extensions, layout).key(field)
 
     def _write(self, value: Expr, layout: tuple[Field, ...]) -> Json:
         return ExpressionWriter(self.extensions, layout).write(value)
@@ -178,6 +183,10 @@ def _extend(rows: _Rel, computed: Mapping[Field, Json], needed: frozenset[Field]
     kept = [position for position, field in enumerate(rows.layout) if field in needed]
     layout = (*(rows.layout[position] for position in kept), *computed)
     return _Rel(_project(rows, kept, list(computed.values())), layout)
+
+
+def _sort(value: Json, key: rel.Key) -> Json:
+    return {"expr": value, "direction": f"SORT_DIRECTION_{'DESC' if key.desc else 'ASC'}_NULLS_LAST"}
 
 
 def _function(call: Call) -> str:

@@ -4,10 +4,10 @@ from base64 import b64encode
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from mcp_servers.common.errors import BadInput
 from mcp_servers.common.jsontext import Json
 from mcp_servers.pipeline.compiler import datatypes as types
 from mcp_servers.pipeline.compiler.datatypes import Kind, Type
-from mcp_servers.pipeline.compiler.mistakes import Mistake
 
 MICROSECONDS = 6
 _EPOCH = datetime(1970, 1, 1)
@@ -26,11 +26,8 @@ _NAMES = {
 }
 
 
-class Inexpressible(Mistake):
-    code = "not_in_substrait"
-
-    def __init__(self, what: str, advice: str) -> None:
-        super().__init__(f'Substrait mode cannot express {what}. {advice}, or use mode "sql".')
+def inexpressible(what: str, advice: str) -> BadInput:
+    return BadInput(f'Substrait mode cannot express {what}. {advice}, or use mode "sql".', code="not_in_substrait")
 
 
 def type_of(type: Type) -> Json:
