@@ -9,6 +9,9 @@ from mcp_servers.common.jsontext import Json
 from mcp_servers.data.catalog.entries import Column, Datasource, Table, name_key
 from mcp_servers.data.guard.reading import Reading
 
+# Of a larger schema, tools give only the tables' names.
+MAX_LISTED_COLUMNS = 2000
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -52,6 +55,15 @@ class Schema:
 
     def _place(self, table: Table) -> tuple[str, str, str]:
         return self.places.get(table.name) or ("memory", "main", table.name)
+
+
+def listed_tables(schema: Schema, only: str | None) -> Json:
+    if only:
+        return {"tables": [table_json(schema.table(only))]}
+    if sum(len(table.columns) for table in schema.tables) <= MAX_LISTED_COLUMNS:
+        return {"tables": [table_json(table) for table in schema.tables]}
+    hint = "There are too many columns to list at once. Pass `table` to see one table's."
+    return {"hint": hint, "tables": [{"name": table.name} for table in schema.tables]}
 
 
 def table_json(table: Table) -> Json:

@@ -1,9 +1,11 @@
 import asyncio
 
+import psycopg
 import pytest
 from mcp import MCPError
 
 from mcp_servers.common.errors import BadInput
+from mcp_servers.data.connecting import connect
 from mcp_servers.data.results import WITHHELD
 from tests.support.mcp import mcp_client, post, request, tool_names
 from tests.support.model import calls, says
@@ -95,6 +97,20 @@ async def test_a_profile_from_the_settings_narrows_tools_and_rows(start_sayso):
 async def test_a_wrong_profile_in_the_settings_stops_the_start(start_sayso, sections, message):
     with pytest.raises(BadInput, match=message):
         await start_sayso(**sections)
+
+
+async def test_a_table_is_read_by_a_role_that_may_see_only_some_of_its_columns(sayso, postgres):
+    url = postgres.create_database()
+    with psycopg.connect(url, autocommit=True) as pg:
+        pg.execute("CREATE TABLE staff AS SELECT 1 AS id, 9 AS pay")
+        pg.execute("CREATE ROLE clerk LOGIN; GRANT SELECT (id) ON staff TO clerk")
+    await connect(sayso.parts.reader, sayso.admin.caller, "hr", url.replace("postgres@", "clerk@"))
+    await sayso.options(developer=True)
+
+    async with mcp_client(sayso.viewer, "/mcp/data?profile=headless") as client:
+        page = await client.call_tool("read_data", {"datasource": "hr", "table": "staff"})
+
+    assert page.structured_content["rows"] == [{"id": 1}]
 
 
 async def test_a_client_reads_the_schema_and_pages_but_nothing_sensitive(sayso):

@@ -11,6 +11,7 @@ from mcp_servers.data.connecting import connect
 from mcp_servers.data.connectors.connector import quoted
 from mcp_servers.data.values import plain
 from tests.pipeline.generator import generate
+from tests.pipeline.notation import cast, func, lit, pipe, select
 from tests.pipeline.reference import interpret
 from tests.pipeline.sample import DATA, TABLES
 
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 WAYS = [("sql", "duck"), ("substrait", "duck"), ("sql", "pg")]
 # Seeds that once showed a fault, of the compiler or of an engine.
-KNOWN = [177, 499, 509, 701, 1245, 1610, 1653, 3201]
+KNOWN = [177, 499, 509, 701, 1245, 1610, 1653, 3201, 4180, 4803]
 
 
 def comparable(rows, decimals, ordered):
@@ -87,3 +88,14 @@ async def test_trino_agrees(engines, trino):
     await connect(engines.runner.reader, engines.admin, "trino", trino.url("memory/pipelines"))
 
     await check_all(engines, range(60), [("sql", "duck"), ("substrait", "trino"), ("sql", "trino")])
+
+
+@pytest.mark.opt_in("SAYSO_TRINO_HOME")
+@pytest.mark.timeout(600)
+async def test_trino_reads_a_zoned_time_in_utc(engines, trino):
+    trino.run("CREATE TABLE memory.default.zoned AS SELECT TIMESTAMP '2024-03-31 23:30:00 -02:00' AS z")
+    await connect(engines.runner.reader, engines.admin, "zoned", trino.url("memory/default"))
+    parts = pipe("zoned", select(func("month", "z"), func("date_trunc", lit("day"), "z"), cast("z", "time")))
+
+    for mode in ("sql", "substrait"):
+        assert await engines.rows(parts, mode, "zoned") == [(4, "2024-04-01T00:00:00Z", "01:30:00")]

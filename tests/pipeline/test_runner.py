@@ -40,6 +40,8 @@ ODD = f"""
     INSERT INTO odd VALUES
         (9223372036854775807, 4.1, '09:30:00.25', '2024-03-31 23:30:00-02', '{KEY}', 32767, '12', ARRAY[1]),
         (1, 0, '14:00', NULL, NULL, -32768, 'x', NULL);
+    CREATE TABLE edges AS SELECT 'infinity'::DATE AS d, '-infinity'::TIMESTAMP AS ts, '24:00:00'::TIME AS t;
+    CREATE TABLE codes AS SELECT 'ab'::CHAR(4) AS code;
     CREATE SCHEMA other;
     CREATE TABLE other.things AS SELECT 1 AS id, 'a' AS "x""; DROP TABLE odd; -- ' \\ $1 :a %s {{b}}";
 """
@@ -115,6 +117,22 @@ async def test_names_and_literals_never_become_syntax(odd):
     assert await everywhere(odd, pipeline) == [(1, "a", "a")]
 
 
+async def test_a_role_that_may_read_only_some_columns_gets_those(engines, postgres):
+    url = postgres.create_database()
+    with psycopg.connect(url, autocommit=True) as pg:
+        pg.execute("CREATE TABLE staff AS SELECT 1 AS id, 9 AS pay")
+        pg.execute("CREATE ROLE narrow LOGIN; GRANT SELECT (id) ON staff TO narrow")
+    await connect(engines.runner.reader, engines.admin, "narrow", url.replace("postgres@", "narrow@"))
+
+    assert [await engines.rows(pipe("staff"), mode, "narrow") for mode in MODES] == [[(1,)], [(1,)]]
+
+
+async def test_the_padding_of_a_fixed_width_text_does_not_count(odd):
+    assert await everywhere(odd, pipe("codes", where("code", "Eq", lit("ab")), select(func("length", "code")))) == [
+        (2,)
+    ]
+
+
 async def test_negative_zero_is_zero(odd):
     zeros = pipe("odd", select(z=op(cast(op("small", "Mod", 1), "double"), "Mul", "small")))
 
@@ -162,6 +180,15 @@ async def test_what_substrait_cannot_express_is_an_error(odd, ops, what):
         await odd.rows(pipe("odd", *ops), "substrait", "odd_duck")
 
 
+@pytest.mark.parametrize("database", ["odd_duck", "odd_pg"])
+@pytest.mark.parametrize("value", [func("year", "d"), "ts", "t"])
+async def test_a_value_that_a_plan_cannot_hold_is_an_error_that_leaves_the_datasource_usable(odd, database, value):
+    with pytest.raises(BadInput, match=r'cannot express a value in column "\w+" of edges'):
+        await odd.rows(pipe("edges", select(value)), "substrait", database)
+
+    assert await odd.rows(pipe("edges"), "sql", database) == [("Infinity", "-Infinity", "24:00:00")]
+
+
 async def test_an_extension_that_does_not_load_leaves_the_plan_to_datafusion(engines, tmp_path):
     (tmp_path / "substrait.duckdb_extension").write_bytes(b"not an extension")
     runner = Runner(engines.runner.reader, "substrait", tmp_path / "substrait.duckdb_extension")
@@ -183,3 +210,12 @@ async def test_substrait_mode_keeps_the_limits(tmp_path, sqlite_template):
             await runner.run(admin, source, pipe(huge, sort("-n", "n_2")))
 
     assert [(len(result.rows), result.truncated) for result in (cut, whole)] == [(5, True), (5, False)]
+
+
+async def test_substrait_mode_is_stopped_at_the_time_limit(tmp_path, sqlite_template):
+    async with open_reader(tmp_path, sqlite_template, query_seconds=3) as (reader, admin):
+        source = await load_tables(reader.catalog, admin, numbers="SELECT range AS n FROM range(100000)")
+        endless = pipe("numbers a", join("numbers b"), join("numbers c"), group(most=agg("max", "c.n")))
+
+        with pytest.raises(TooLarge, match="time limit of 3 s"):
+            await Runner(reader, "substrait").run(admin, source, endless)

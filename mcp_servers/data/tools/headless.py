@@ -14,11 +14,8 @@ from mcp_servers.data.connectors.connector import quoted
 from mcp_servers.data.connectors.kinds import KINDS
 from mcp_servers.data.reader import Reader
 from mcp_servers.data.results import RESULT_SCHEMA, Result
-from mcp_servers.data.schema import Schema, table_json
+from mcp_servers.data.schema import Schema, listed_tables
 from mcp_servers.data.tools.group import Group, OnDatasource, SqlArguments, object_schema
-
-# Of a larger schema, `inspect_schema` gives only the tables' names.
-MAX_LISTED_COLUMNS = 2000
 
 
 class SchemaArguments(OnDatasource):
@@ -102,14 +99,7 @@ async def _run_sql(group: Group, caller: Caller, arguments: SqlArguments) -> Out
 async def show_schema(reader: Reader, caller: Caller, arguments: SchemaArguments) -> Output:
     source = await reader.catalog.find(caller, arguments.datasource)
     schema = await reader.schema(caller, source)
-    shown: dict[str, Any] = {"datasource": source.name, "dialect": schema.dialect}
-    if arguments.table:
-        shown["tables"] = [table_json(schema.table(arguments.table))]
-    elif sum(len(table.columns) for table in schema.tables) <= MAX_LISTED_COLUMNS:
-        shown["tables"] = [table_json(table) for table in schema.tables]
-    else:
-        shown["hint"] = "There are too many columns to list at once. Pass `table` to see one table's."
-        shown["tables"] = [{"name": table.name} for table in schema.tables]
+    shown = {"datasource": source.name, "dialect": schema.dialect} | listed_tables(schema, arguments.table)
     sources = await reader.catalog.datasources(caller)
     return Output(
         shown | {"datasources": [{"name": each.name, "dialect": KINDS[each.kind].dialect} for each in sources]}
@@ -133,7 +123,8 @@ async def _read_data(group: Group, caller: Caller, given: TableArguments) -> Out
     table = schema.table(arguments.table)
     # Loaded rows keep their order. Elsewhere, pages are stable only by a key.
     page = partial(_page, schema, table, arguments, () if source.is_loaded else table.primary_key)
-    sql = page(arguments.columns)
+    # In a direct datasource, a star may also mean columns that Sayso's role cannot read.
+    sql = page(arguments.columns or (None if source.is_loaded else [column.name for column in table.columns]))
     result = await reader.read(caller, source, sql, rows=arguments.limit)
     output = replace(result.output(), data=result.json() | {"sql": sql})
 

@@ -19,7 +19,7 @@ class Block:
     # The case-folded aliases of `source` and the joined tables.
     aliases: set[str]
     values: dict[Field, exp.Expr]
-    # The names of all columns of `source`, in order.
+    # The names that `*` would give, in order. Empty where that is not known.
     source_columns: list[str]
     joins: list[exp.Join] = field(default_factory=list)
     where: list[exp.Expr] = field(default_factory=list)
@@ -72,7 +72,7 @@ class Block:
     def select(self, outputs: Outputs, order: Sequence[Key] = ()) -> exp.Select:
         order = self.limit.order if self.limit else order
         select = exp.Select(
-            expressions=self._projections(outputs),
+            expressions=self._projections(outputs, order),
             from_=exp.From(this=self.source),
             joins=self.joins,
             where=exp.Where(this=_all_of(self.where)) if self.where else None,
@@ -89,12 +89,14 @@ class Block:
             _drop_qualifiers(select)
         return select
 
-    def _projections(self, outputs: Outputs) -> list[exp.Expr]:
+    def _projections(self, outputs: Outputs, order: Sequence[Key]) -> list[exp.Expr]:
+        if not outputs:
+            return [exp.alias_(exp.Literal.number(1), "one")]
         terms = [_aliased(self.values[made].copy(), name) for name, made in outputs]
         plain = [term.name for term in terms if isinstance(term, exp.Column)]
-        if len(plain) == len(terms) and plain == self.source_columns and not self.joins and not self.aggregated:
-            return [exp.Star()]
-        return terms or [exp.alias_(exp.Literal.number(1), "one")]
+        whole = len(plain) == len(terms) and plain == self.source_columns and not self.joins and not self.aggregated
+        # Trino does not find a quoted sort key behind the star of a SELECT DISTINCT.
+        return [exp.Star()] if whole and not (order and self.keys is not None) else terms
 
     def _group(self, select: exp.Select, selected: set[Field], order: Sequence[Key]) -> None:
         keys = self.keys or ()

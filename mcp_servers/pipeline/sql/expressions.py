@@ -30,6 +30,8 @@ _OPERATORS: dict[str, type[exp.Binary]] = {
 _BINDING = (exp.Or, exp.And, exp.Not, exp.Predicate | exp.Escape, exp.Add | exp.Sub, exp.Mul | exp.Div | exp.Mod)
 # Here a null takes its type from its neighbours.
 _BARE_NULLS = ("case", "in", "coalesce", "nullif")
+# Trino reads these off the clock of the value's own time zone, where the others use the session's.
+_BY_THE_CLOCK = ("cast", "date_trunc", "date_add", "year", "quarter", "month", "day", "weekday", "hour", "minute")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class ExpressionWriter:
     def _call(self, call: Call) -> exp.Expr:
         bare = call.name in _BARE_NULLS and not all(map(_is_null, call.args[call.name == "case" :: 2]))
         args = [exp.Null() if bare and _is_null(arg) else self.write(arg) for arg in call.args]
+        if self.dialect == "trino" and call.name in _BY_THE_CLOCK and call.args[0].type.zoned:
+            args[0] = exp.Anonymous(this="AT_TIMEZONE", expressions=[args[0], exp.Literal.string("UTC")])
         if call.name in _OPERATORS:
             return bracket_operands(_OPERATORS[call.name](this=args[0], expression=args[1]))
         if spelling := template(call, self.dialect):

@@ -82,7 +82,8 @@ class _Statement:
         relation, below = rel.trim(relation, needed)
         if isinstance(relation, rel.Scan):
             columns = [(made.name, made) for made in relation.fields]
-            names = (column.name for column in relation.table.columns)
+            # On PostgreSQL a star also means the columns that the role may not read, which the catalog leaves out.
+            names = [] if self._dialect == "postgres" else [column.name for column in relation.table.columns]
             return Block.reading(table(*relation.path), shortened(relation.alias), columns, names)
         block = self._block(relation.input, below)
         if _needs_new_select(block, relation):
@@ -113,7 +114,7 @@ class _Statement:
         outputs = list(zip(names, fields, strict=True))
         name = claim(shortened(wanted_name) or f"step_{len(self._steps) + 1}", self._taken)
         self._steps.append(exp.CTE(this=block.select(outputs), alias=exp.TableAlias(this=identifier(name))))
-        return Block.reading(table(name), name, outputs, names or ["one"])
+        return Block.reading(table(name), name, outputs, names)
 
     def _join(self, block: Block, join: rel.Join, needed: Needed) -> None:
         other = self._block(join.other, needed)

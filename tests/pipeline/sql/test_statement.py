@@ -72,6 +72,7 @@ def sql(pipeline, dialect="duckdb"):
             [where(among("id", pipe("users", select("boss")))), select("name")],
             "SELECT name FROM users WHERE id IN (SELECT boss FROM users)",
         ),
+        ([distinct(), sort("age")], "SELECT DISTINCT id, name, age, boss FROM users ORDER BY age"),
         (
             [select("boss", "age"), window(["boss"], ["-age"], place=agg("rank"))],
             "SELECT boss, age, RANK() OVER (PARTITION BY boss ORDER BY age DESC) AS place FROM users",
