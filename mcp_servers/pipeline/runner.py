@@ -1,6 +1,5 @@
 """Compiles a pipeline for a datasource and runs it, within the data server's limits."""
 
-import asyncio
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from mcp_servers.common import clock
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.reader import Reader
 from mcp_servers.data.results import Result
@@ -51,7 +51,7 @@ class Runner:
 
     async def compile(self, caller: Caller, source: Datasource, pipeline: Json, mode: Mode | None) -> Compiled:
         schema = await self.reader.schema(caller, source)
-        return await asyncio.to_thread(compile_pipeline, pipeline, schema, mode or self.default_mode)
+        return await in_thread(compile_pipeline, pipeline, schema, mode or self.default_mode)
 
     async def run(self, caller: Caller, source: Datasource, pipeline: Json, mode: Mode | None = None) -> Run:
         reader, limits = self.reader, self.reader.limits

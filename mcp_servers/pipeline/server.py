@@ -12,7 +12,8 @@ from mcp_servers.common.jsontext import Json
 from mcp_servers.common.options import Options
 from mcp_servers.common.tools import Arguments, Effect, Output, Tool, ToolTable
 from mcp_servers.data.results import RESULT_SCHEMA, withheld
-from mcp_servers.data.schema import table_json
+from mcp_servers.data.schema import listed_tables
+from mcp_servers.data.tools.group import object_schema
 from mcp_servers.pipeline.compiler.parse import unwrap
 from mcp_servers.pipeline.language.guide import GRAMMAR
 from mcp_servers.pipeline.language.translator import Precedents, Translator
@@ -33,15 +34,6 @@ _RUN_SCHEMA: Json = {
     },
     "required": ["ir", "sql", "mode", "results"],
 }
-_CATALOG_SCHEMA: Json = {
-    "type": "object",
-    "properties": {
-        **{name: {"type": "string"} for name in ("database", "dialect")},
-        "tables": {"type": "array", "items": {"type": "object"}},
-        "databases": {"type": "array", "items": {"type": "string"}},
-    },
-    "required": ["database", "dialect", "tables", "databases"],
-}
 
 
 def _inner_object(given: Any) -> Any:
@@ -49,17 +41,21 @@ def _inner_object(given: Any) -> Any:
     return unwrap(jsontext.loads(given, '"pipeline"') if isinstance(given, str) else given)
 
 
-class CatalogArguments(Arguments):
+class OnDatabase(Arguments):
     database: str | None = Field(None, max_length=4096, description='The name of a datasource. Default: "main".')
 
 
-class QueryArguments(CatalogArguments):
+class CatalogArguments(OnDatabase):
+    table: str | None = Field(None, max_length=1000, description="Only this table.")
+
+
+class QueryArguments(OnDatabase):
     query: Annotated[str, StringConstraints(strip_whitespace=True)] = Field(
         min_length=1, max_length=MAX_QUESTION_CHARACTERS, description="A question about the data, in plain language."
     )
 
 
-class PipelineArguments(CatalogArguments):
+class PipelineArguments(OnDatabase):
     pipeline: Annotated[Json, BeforeValidator(_inner_object)] = Field(description='{"source": …, "ops": […]}')
     mode: Mode | None = Field(None, description="How to run it. Default: as the server is set up.")
     include_plan: bool | None = Field(None, description="In Substrait mode, also return the plan.")
@@ -99,12 +95,16 @@ class _Pipelines:
     async def catalog(self, caller: Caller, arguments: CatalogArguments) -> Output:
         source = await self._catalog.find(caller, arguments.database)
         schema = await self._runner.reader.schema(caller, source)
-        tables = [table_json(table) for table in schema.tables]
+        tables = listed_tables(schema, arguments.table)
         databases = [known.name for known in await self._catalog.datasources(caller)]
-        return Output({"database": source.name, "dialect": schema.dialect, "tables": tables, "databases": databases})
+        return Output({"database": source.name, "dialect": schema.dialect, **tables, "databases": databases})
 
     async def databases(self, caller: Caller) -> str:
         return f"Datasources: {', '.join(source.name for source in await self._catalog.datasources(caller))}."
+
+    async def grammar(self, caller: Caller) -> str:
+        """For whoever writes the pipeline. An approval card shows the description without it."""
+        return f"{await self.databases(caller)}\n{GRAMMAR}"
 
     def _require_model(self) -> Translator:
         if not self._translator:
@@ -139,7 +139,7 @@ def _in_developer_group(_: Caller, options: Options) -> bool:
 
 def pipeline_table(runner: Runner, model: Completer | None, precedents: Precedents | None = None) -> ToolTable:
     pipelines = _Pipelines(runner, Translator(runner, model, precedents) if model else None)
-    shared: dict[str, Any] = {"category": "sql", "available": _in_developer_group, "describe": pipelines.databases}
+    shared: dict[str, Any] = {"category": "sql", "available": _in_developer_group}
     running: dict[str, Any] = shared | {"default": Effect.ASK, "scope": Scope.DATA_READ, "output_schema": _RUN_SCHEMA}
     query = Tool(
         name="query",
@@ -150,16 +150,18 @@ def pipeline_table(runner: Runner, model: Completer | None, precedents: Preceden
         arguments=QueryArguments,
         run=pipelines.query,
         canonical=pipelines.settle_query,
+        describe=pipelines.databases,
         **running,
     )
     run_pipeline = Tool(
         name="run_pipeline",
         title="Run a pipeline",
-        description=f"Checks and runs a read-only JSON pipeline. catalog lists the tables.\n{GRAMMAR}",
+        description="Checks and runs a read-only JSON pipeline. catalog lists the tables.",
         activity="Running the pipeline...",
         arguments=PipelineArguments,
         run=pipelines.run_pipeline,
         canonical=pipelines.settle_pipeline,
+        describe=pipelines.grammar,
         **running,
     )
     catalog = Tool(
@@ -168,9 +170,10 @@ def pipeline_table(runner: Runner, model: Completer | None, precedents: Preceden
         description="Lists a datasource's tables with their columns, types, keys and descriptions.",
         activity="Reading the catalog...",
         arguments=CatalogArguments,
-        output_schema=_CATALOG_SCHEMA,
+        output_schema=object_schema(database="string", dialect="string", tables="array", databases="array"),
         run=pipelines.catalog,
         canonical=pipelines.settle_database,
+        describe=pipelines.databases,
         default=Effect.ALLOW,
         scope=Scope.SCHEMA_READ,
         **shared,

@@ -1,6 +1,7 @@
 """The three tools on a running Sayso, with a scripted model."""
 
 import json
+import re
 
 import pytest
 
@@ -8,6 +9,7 @@ from mcp_servers.common import clock
 from tests.pipeline.notation import agg, cast, group, pipe, select, sort, where
 from tests.support.mcp import mcp_client, stdio_client, tool_names
 from tests.support.model import calls, fails, says
+from tests.support.queries import create
 from tests.support.reading import load_tables
 
 QUESTION = "Show me users over age 25, sorted by name"
@@ -61,6 +63,24 @@ async def test_a_question_becomes_a_pipeline_sql_and_rows(modelled, scripted_mod
     assert all(part in prompt for part in ("In whole years", '["Ann","Bo","Cy"]', "DuckDB", str(clock.now().date())))
     assert "secret" not in prompt
     assert request["response_format"]["type"] == "json_schema"
+
+
+async def test_the_prompt_has_similar_approved_queries_whose_sql_the_caller_may_see(modelled, scripted_model):
+    asked = {"natural_language_prompt": "Users over a certain age"}
+    await create(modelled, "SELECT name AS similar_one FROM users", name="Adults", **asked)
+    await create(modelled, "SELECT name AS for_admins FROM users", name="Elders", roles=["admin"], **asked)
+    await create(modelled, "SELECT name AS disabled FROM users", name="Retired", is_enabled=False, **asked)
+    await create(modelled, f"SELECT '{'x' * 3000}' AS too_long", name="Long", **asked)
+    await create(modelled, "SELECT 1 AS unrelated", name="Weather")
+    await modelled.member.call("suggest_query", sql_query="SELECT name AS pending FROM users", **asked)
+    scripted_model.respond = lambda _: writes(OVER_25)
+
+    await call(modelled, "query", query=QUESTION)
+    await modelled.options(allow_suggestions=False)
+    await call(modelled, "query", query=QUESTION)
+
+    shown, hidden = (re.findall(r"SELECT \S+ AS (\w+)", str(request)) for request in scripted_model.requests)
+    assert (shown, hidden) == (["similar_one"], [])
 
 
 async def test_errors_go_back_to_the_model_for_three_attempts_in_all(modelled, scripted_model):
@@ -123,6 +143,17 @@ async def test_in_chat_it_waits_for_approval_and_the_user_sees_what_the_model_do
     assert "secret-" not in json.dumps(scripted_model.requests)
 
 
+async def test_the_grammar_is_for_the_model_and_not_for_the_approval_card(modelled, scripted_model):
+    scripted_model.queue(calls(("run_pipeline", {"pipeline": OVER_25})))
+    socket = await modelled.member.socket()
+
+    await socket.send("chat", text="Run a pipeline for me")
+    approval = await socket.approval()
+
+    assert "OPERATOR" in json.dumps(scripted_model.requests[0]["tools"])
+    assert "OPERATOR" not in approval["tool_description"]
+
+
 async def test_without_a_model_only_query_is_lost(start_sayso):
     sayso = await with_users(await start_sayso(pipeline={"mode": "substrait"}))
 
@@ -138,6 +169,17 @@ async def test_without_a_model_only_query_is_lost(start_sayso):
     assert as_plan["plan"]["relations"][0]["root"]["names"] == ["name", "age"]
     assert as_plan["results"] == as_sql["results"]
     assert 'There is no datasource "sayso.db"' in text_of(elsewhere)
+
+
+async def test_a_huge_catalog_is_listed_by_name_and_shown_a_table_at_a_time(sayso):
+    wide = f"SELECT {', '.join(f'1 AS c{number}' for number in range(1001))}"
+    await load_tables(sayso.parts.catalog, sayso.admin.caller, first=wide, second=wide)
+    await sayso.options(developer=True)
+
+    whole, one = [(await call(sayso, "catalog", **given)).structured_content for given in ({}, {"table": "Second"})]
+
+    assert (whole["tables"], "Pass `table`" in whole["hint"]) == ([{"name": "first"}, {"name": "second"}], True)
+    assert [(table["name"], len(table["columns"])) for table in one["tables"]] == [("second", 1001)]
 
 
 async def test_the_tools_follow_the_modes_and_the_scopes(sayso):

@@ -1,31 +1,42 @@
 """The catalog as a model reads it, cut to the tables that bear on a question when it is large."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
-from mcp_servers.common import jsontext
+from mcp_servers.common import jsontext, ranking
 from mcp_servers.data.catalog.entries import Column, Table
 from mcp_servers.pipeline.language.samples import Values
 
 CATALOG_CHARACTERS = 12_000
+VALUES_CHARACTERS = 8000
 OTHER_NAMES = 100
 SHOWN_VALUES = 12
 DESCRIPTION_CHARACTERS = 300
 
 
 def relevant(tables: Sequence[Table], question: str) -> list[Table]:
-    """All tables if they fit. Otherwise the best matches, and those that share a key with them."""
-    sizes = {table.name: len(describe(table, {})) for table in tables}
-    if sum(sizes.values()) <= CATALOG_CHARACTERS:
-        return list(tables)
+    """As many as fit, starting with the best matches and those that share a key with them."""
     chosen: list[Table] = []
     room = CATALOG_CHARACTERS
-    for table in _ranked(tables, _words(question)):
-        if not chosen or sizes[table.name] <= room:
+    for table in _ranked(tables, question):
+        size = len(describe(table, {}))
+        if not chosen or size <= room:
             chosen.append(table)
-            room -= sizes[table.name]
+            room -= size
     return chosen
+
+
+def with_values(tables: Sequence[Table], values: Mapping[str, Values]) -> list[str]:
+    """Describes each. Sample values have room of their own, which the first tables get first."""
+    described, room = [], VALUES_CHARACTERS
+    for table in tables:
+        kept = {}
+        for column, samples in values.get(table.name, {}).items():
+            if (size := len(_samples(samples))) <= room:
+                kept[column] = samples
+                room -= size
+        described.append(describe(table, kept))
+    # In one order whatever the question, so that a provider can cache them.
+    return sorted(described)
 
 
 def describe(table: Table, values: Values) -> str:
@@ -49,9 +60,11 @@ def _column(column: Column, values: Sequence[str]) -> str:
     line = f"  {jsontext.dumps(column.name)} {column.type}"
     if column.sensitive:
         line += " [sensitive]"
-    if values:
-        line += f" {jsontext.dumps(values[:SHOWN_VALUES])}{' and more' * (len(values) > SHOWN_VALUES)}"
-    return line + _remark(column.description)
+    return line + _samples(values) + _remark(column.description)
+
+
+def _samples(values: Sequence[str]) -> str:
+    return f" {jsontext.dumps(values[:SHOWN_VALUES])}{' and more' * (len(values) > SHOWN_VALUES)}" if values else ""
 
 
 def _remark(description: str) -> str:
@@ -61,31 +74,17 @@ def _remark(description: str) -> str:
     return f" -- {kept if len(kept) <= DESCRIPTION_CHARACTERS else kept.rpartition(' ')[0]}" if words else ""
 
 
-def _ranked(tables: Sequence[Table], asked: set[str]) -> list[Table]:
-    inside = {table.name: asked & _words(*_texts(table)) for table in tables}
-    spread = Counter(word for words in inside.values() for word in words)
-
-    def score(table: Table) -> float:
-        name = _words(table.name)
-        return 3 * len(asked & name) / (len(name) or 1) + sum(1 / spread[word] for word in inside[table.name])
-
-    scores = {table.name: score(table) for table in tables}
-    linked = dict(scores)
+def _ranked(tables: Sequence[Table], question: str) -> list[Table]:
+    """A table that shares a key with a match scores half as much as the match."""
+    fitting = ranking.Ranking([ranking.document(table.name, _text(table)) for table in tables]).fitting(question)
+    matches = {tables[place].name: 1 / rank for rank, place in enumerate(fitting, 1)}
+    scores = dict(matches)
     for table in tables:
         for key in table.foreign_keys:
-            if key.table in scores:
-                linked[key.table] = max(linked[key.table], scores[table.name] / 2)
-                linked[table.name] = max(linked[table.name], scores[key.table] / 2)
-    return sorted(tables, key=lambda table: -linked[table.name])
+            for one, other in ((table.name, key.table), (key.table, table.name)):
+                scores[one] = max(scores.get(one, 0), matches.get(other, 0) / 2)
+    return sorted(tables, key=lambda table: -scores.get(table.name, 0))
 
 
-def _texts(table: Table) -> Iterable[str]:
-    yield from (table.name, table.description)
-    for column in table.columns:
-        yield from (column.name, column.description)
-
-
-def _words(*texts: str) -> set[str]:
-    """Splits `snake_case` and `CamelCase`, and makes most plurals the same as their singulars."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(texts)).casefold()
-    return {re.sub(r"(ies|y|es|e|s)$", "", word) or word for word in re.findall(r"[^\W_]{2,}", spaced)}
+def _text(table: Table) -> str:
+    return " ".join([table.description, *(f"{column.name} {column.description}" for column in table.columns)])

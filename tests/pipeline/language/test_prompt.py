@@ -64,3 +64,14 @@ def test_a_large_catalog_is_cut_to_matching_tables_and_their_neighbours():
     assert [each.name for each in shown[:2]] == ["SalesInvoice", "party"]
     assert sum(len(tables.describe(each, {})) for each in shown) <= tables.CATALOG_CHARACTERS
     assert tables.others(catalog, shown).endswith("more")
+
+
+def test_sample_values_are_bounded_and_go_to_the_first_tables_first():
+    catalog = [table(f"survey_{n}", **{f"q{c}": "VARCHAR" for c in range(10)}) for n in range(30)]
+    answers = {f"q{c}": [f"A long answer, number {n}" for n in range(20)] for c in range(10)}
+
+    described = tables.with_values(catalog, {each.name: answers for each in catalog})
+
+    bare = sum(len(tables.describe(each, {})) for each in catalog)
+    assert sum(map(len, described)) - bare <= tables.VALUES_CHARACTERS
+    assert (described[0].count("and more"), described[-1].count("and more")) == (10, 0)
