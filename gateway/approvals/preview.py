@@ -27,16 +27,18 @@ async def preview(database: Database, rulebook: Rulebook, caller: Caller, new: N
     latest = query.order_by(calls.c.created_at.desc()).limit(EXAMINED)
     past = await database.read(lambda connection: [Call.of(row) for row in connection.execute(latest)])
 
-    return await asyncio.to_thread(_compare, past, await rulebook.of_project(caller.project_id), rule)
+    return await asyncio.to_thread(_compare, past, await rulebook.of_project(caller.project_id), rule, new.replaces)
 
 
-def _compare(past: list[Call], without: RuleSet, rule: Rule) -> Json:
-    including = RuleSet([*without.rules, rule])
+def _compare(past: list[Call], without: RuleSet, rule: Rule, replaces: str | None) -> Json:
+    including = RuleSet([*(kept for kept in without.rules if kept.id != replaces), rule])
     matched, changes = 0, []
     for call in past:
-        if not (rule.binds(call.caller) and rule.covers(call.tool)) or rule.matches(call.case) is False:
+        matches = rule.binds(call.caller) and rule.covers(call.tool) and rule.matches(call.case) is not False
+        matched += matches
+        # An edit also changes the calls that only the old rule matched.
+        if not (matches or replaces):
             continue
-        matched += 1
         before, after = without.judge(call.case, clock.now()), including.judge(call.case, clock.now())
         if (before.effect, before.second_person) != (after.effect, after.second_person):
             changes.append(

@@ -23,6 +23,7 @@ from mcp_servers.common.transaction import Transaction
 RULES_CHANGED = "rules"
 MAX_OWN_RULES = 500
 MAX_OWN_CONDITIONS = 20
+_GONE = "There is no such rule. Someone may have edited or removed it."
 
 # Those of the bundled tools, as the Settings page names them. Outside servers may add others.
 CATEGORIES = {
@@ -40,6 +41,7 @@ CATEGORIES = {
 
 class NewRule(RuleFields):
     own: bool = Field(False, description="Binds only its author. A rule by anyone but an admin always does.")
+    replaces: str | None = Field(None, description="The id of a rule that is removed in the same commit.")
 
 
 class Rulebook:
@@ -60,8 +62,11 @@ class Rulebook:
 
     async def add(self, caller: Caller, new: NewRule) -> Rule:
         rule = self.draft(caller, new)
+        replaced = await self._replaceable(caller, new.replaces, rule) if new.replaces else None
 
         def store(transaction: Transaction) -> None:
+            if replaced and not drop_rule(transaction, caller, replaced):
+                raise NotFound(_GONE)
             if new.user and not rule.is_own:
                 try:
                     find_member(transaction.connection, caller.project_id, new.user)
@@ -73,19 +78,32 @@ class Rulebook:
         return rule
 
     async def remove(self, caller: Caller, rule_id: str) -> None:
+        rule = await self._removable(caller, rule_id)
+        await self._database.write(lambda transaction: drop_rule(transaction, caller, rule))
+
+    async def _replaceable(self, caller: Caller, rule_id: str, successor: Rule) -> Rule:
+        """An edit must not widen a rule in a way that its fields do not show."""
+        rule = await self._removable(caller, rule_id)
+        if rule.owner_id != successor.owner_id:
+            raise Forbidden("An edit cannot change whose rule it is. Remove it, and make another.")
+        if rule.source == RuleSource.SWITCH or rule.arguments or rule.conversation_id:
+            raise Conflict("A switch, or a rule that Always approve narrowed, cannot be edited. Remove it instead.")
+        return rule
+
+    async def _removable(self, caller: Caller, rule_id: str) -> Rule:
         rule = next((rule for rule in await self.visible_to(caller) if rule.id == rule_id), None)
         if not rule:
-            raise NotFound("There is no such rule.")
+            raise NotFound(_GONE)
         if not caller.is_admin and not rule.is_own:
-            raise Forbidden("Only an admin can remove a project's rule.")
+            raise Forbidden("Only an admin can change a project's rule.")
         if rule.source == RuleSource.FILE:
             raise Conflict("This rule is in the settings file. Change it there, and restart Sayso.")
-        await self._database.write(lambda transaction: drop_rule(transaction, caller, rule))
+        return rule
 
     def draft(self, caller: Caller, new: NewRule) -> Rule:
         """The rule as it would be stored. Raises if the caller may not make it, or it does not compile."""
         self._check(new)
-        fields = RuleFields(**new.model_dump(exclude={"own"}))
+        fields = RuleFields(**new.model_dump(exclude={"own", "replaces"}))
         if caller.is_admin and not new.own:
             return Rule(new_id(), RuleSource.ADMIN, fields, caller.name, clock.now())
         if new.role or (new.user and fold(new.user) not in (fold(caller.name), caller.user_id)):
@@ -158,7 +176,10 @@ def store_rule(transaction: Transaction, caller: Caller, rule: Rule) -> None:
     transaction.announce(RULES_CHANGED, caller.project_id)
 
 
-def drop_rule(transaction: Transaction, caller: Caller, rule: Rule) -> None:
-    if transaction.connection.execute(delete(rules).where(rules.c.id == rule.id)).rowcount:
-        transaction.record(caller, "rule.remove", rule.fields.tool or rule.fields.category or "", rule=rule.view())
-        transaction.announce(RULES_CHANGED, caller.project_id)
+def drop_rule(transaction: Transaction, caller: Caller, rule: Rule) -> bool:
+    """Whether it was still there."""
+    if not transaction.connection.execute(delete(rules).where(rules.c.id == rule.id)).rowcount:
+        return False
+    transaction.record(caller, "rule.remove", rule.fields.tool or rule.fields.category or "", rule=rule.view())
+    transaction.announce(RULES_CHANGED, caller.project_id)
+    return True

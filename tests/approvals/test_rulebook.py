@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from mcp_servers.common.errors import BadInput
@@ -61,3 +63,39 @@ async def test_preview_shows_what_would_change_and_saves_nothing(sayso):
     ]
     assert (await sayso.viewer.api.post("rules/preview", json=rule)).json()["examined"] == 0
     assert (await sayso.admin.api.get("rules")).json()["rules"] == []
+
+
+@both_databases
+async def test_edit_replaces_a_rule_whole_or_not_at_all(sayso):
+    api, rule = sayso.admin.api, {"effect": "deny", "tool": "calculator"}
+    edit = rule | {"replaces": (await api.post("rules", json=rule)).json()["id"], "when": "args.a > 100"}
+    await sayso.member.call("calculator", operation="add", a=1, b=1)
+
+    (change,) = (await api.post("rules/preview", json=edit)).json()["calls"]
+    refused = await api.post("rules", json=edit | {"user": "nobody"})
+    rivals = await asyncio.gather(api.post("rules", json=edit), api.post("rules", json=edit))
+
+    assert (change["before"], change["after"]) == ("deny", "allow")
+    assert (refused.status_code, sorted(rival.status_code for rival in rivals)) == (422, [201, 404])
+    assert [found["when"] for found in (await api.get("rules")).json()["rules"]] == ["args.a > 100"]
+    assert [entry["action"] for entry in await sayso.admin.audit(action="rule")] == [
+        "rule.add",
+        "rule.remove",
+        "rule.add",
+    ]
+
+
+async def test_edit_changes_neither_whose_a_rule_is_nor_what_it_was_narrowed_to(sayso):
+    rule = {"effect": "ask", "tool": "current_time"}
+    projects = (await sayso.admin.api.post("rules", json=rule)).json()
+    members = (await sayso.member.api.post("rules", json=rule)).json()
+    socket = await sayso.member.socket()
+    await socket.send("chat", text="2 + 2")
+    await socket.decide(await socket.approval(), auto_approve_future=True, only={"arguments": ["a"]})
+    await socket.next("turn_finished")
+    narrowed = (await sayso.member.api.get("rules")).json()["rules"][-1]
+
+    tries = [(sayso.member, projects), (sayso.admin, members), (sayso.member, narrowed), (sayso.member, members)]
+    answers = [await user.api.post("rules", json=rule | {"replaces": old["id"]}) for user, old in tries]
+
+    assert [answer.status_code for answer in answers] == [403, 403, 409, 201]

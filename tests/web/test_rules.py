@@ -4,6 +4,10 @@ from tests.support.browser import go_to, press
 from tests.support.waiting import eventually
 
 
+async def redacts(sayso):
+    return (await sayso.admin.api.get("privacy")).json()["redact"]
+
+
 async def test_rule_is_built_previewed_saved_and_audited(sayso, visit):
     for a in (5, 5000):
         await sayso.member.call("calculator", operation="add", a=a, b=1)
@@ -53,5 +57,23 @@ async def test_switches_work_both_ways_and_name_the_rule_that_beats_them(start_s
     await expect(page.locator("#switches")).to_contain_text("rule for write_file holds whichever way this is set")
 
 
-async def redacts(sayso):
-    return (await sayso.admin.api.get("privacy")).json()["redact"]
+async def test_edit_keeps_all_that_was_left_alone(sayso, visit):
+    kept = {"tool": "*_file", "category": "files", "role": "member", "user": "member", "effect": "ask_admin"}
+    kept |= {"second_person": True, "timeout_seconds": 100, "expires_at": "2099-01-02T03:04:05Z"}
+    await sayso.admin.api.post("rules", json=kept | {"when": "true"})
+    await sayso.admin.api.post("rules", json={"effect": "deny", "tool": "calculator", "when": "args.b == 0"})
+    page = await visit(sayso, "admin", "Rules", timezone_id="Asia/Tokyo")
+
+    await press(page.get_by_role("row", name="*_file"), "Edit")
+    await expect(page.get_by_label("Expires")).to_have_value("2099-01-02T12:04")
+    await page.get_by_label("CEL expression").clear()
+    await press(page, "Save the rule")
+    await expect(page.get_by_role("row", name="*_file")).to_contain_text("Always")
+    await press(page.get_by_role("row", name="calculator"), "Edit")
+    await press(page, "Add a condition")
+    await page.get_by_label("Value").select_option("divide")
+    await press(page, "Save the rule")
+
+    await expect(page.locator(".condition")).to_have_text('(args.b == 0) && args.operation == "divide"')
+    files, _ = (await sayso.admin.api.get("rules")).json()["rules"]
+    assert {name: files[name] for name in kept} == kept

@@ -24,7 +24,7 @@ async def list_rules(request: ApiRequest) -> Json:
 
 @router.post("/rules", Scope.CHAT, or_admin=True, status=201)
 async def add_rule(request: ApiRequest, body: NewRule) -> Json:
-    """An admin's rule binds the project, unless `own`. Anyone else's binds only its author."""
+    """An admin's rule binds the project, unless `own`. Anyone else's binds only its author. `replaces` edits one."""
     return (await request.parts.rulebook.add(request.caller, body)).view()
 
 

@@ -2,7 +2,7 @@ import { byId } from "../dom.js";
 import { load } from "../loading.js";
 import { get } from "../rest.js";
 import { newRule } from "../rules/editor.js";
-import { rulesTable } from "../rules/wording.js";
+import { rulesTable } from "../rules/table.js";
 import { empty } from "../widgets.js";
 
 function list(id, sources, nothing) {

@@ -1,13 +1,6 @@
-// Rules in words, and as a table.
+// The effects of rules, in words.
 
-import { briefArguments } from "../approvals/arguments.js";
-import { confirmThen } from "../dialogs.js";
-import { h } from "../dom.js";
-import { exact } from "../exact.js";
-import { remove } from "../rest.js";
-import { table } from "../table.js";
-import { ago } from "../times.js";
-import { badge, button } from "../widgets.js";
+import { badge } from "../widgets.js";
 
 export const EFFECTS = {
   allow: { label: "Allow", tone: "ok", meaning: "Runs without asking." },
@@ -18,64 +11,4 @@ export const EFFECTS = {
 
 export const effectBadge = (effect) => badge(EFFECTS[effect].label, EFFECTS[effect].tone);
 
-export function rulesTable(rules, { withWho = true, verb = "Remove" } = {}) {
-  const columns = [
-    { label: "Effect", cell: (rule) => effectBadge(rule.effect) },
-    { label: "Tools", cell: (rule) => h("span.nowrap", target(rule)) },
-    { label: "When", cell: conditions },
-    withWho && {
-      label: "For",
-      cell: (rule) => [rule.user, rule.role && `${rule.role}s`].filter(Boolean).join(", ") || "Everyone",
-    },
-    {
-      label: "Notes",
-      cell: (rule) =>
-        h(
-          "span.muted",
-          notes(rule).map((note) => h(".nowrap", note)),
-        ),
-    },
-    {
-      label: "",
-      cell: (rule) =>
-        rule.read_only ? badge("Settings file") : button(verb, () => askToRemove(rule, verb), "quiet small danger"),
-    },
-  ];
-  return table("Rules", columns.filter(Boolean), rules);
-}
-
-function target({ tool, category }) {
-  if (tool === "*" && !category) return "Every tool";
-  return [tool && h("span.mono", exact(tool)), tool && category && " in ", category && `Category ${category}`];
-}
-
-function conditions(rule) {
-  const parts = [
-    rule.when && h("span.mono", exact(rule.when)),
-    rule.arguments && briefArguments(rule.arguments),
-    rule.conversation_id && "In one conversation",
-  ].filter(Boolean);
-  return parts.length
-    ? h(
-        ".condition",
-        parts.map((part) => h("div", part)),
-      )
-    : h("span.muted", "Always");
-}
-
-function notes(rule) {
-  return [
-    rule.second_person && "Needs a second person",
-    rule.after_untrusted && "Also after outside text",
-    rule.timeout_seconds &&
-      `Waits ${rule.timeout_seconds % 60 ? `${rule.timeout_seconds} s` : `${rule.timeout_seconds / 60} min`}`,
-    rule.expires_at && [rule.expired ? "Expired " : "Expires ", ago(rule.expires_at)],
-    rule.source === "switch" && "An auto-approve switch",
-    rule.created_at && [`By ${rule.created_by}, `, ago(rule.created_at)],
-  ].filter(Boolean);
-}
-
-function askToRemove(rule, verb) {
-  const consequence = [effectBadge(rule.effect), " ", target(rule), ". Later calls are judged without it."];
-  return confirmThen(`${verb} this rule?`, consequence, verb, () => remove(`rules/${rule.id}`));
-}
+export const whom = ({ user, role }) => [user, role && `${role}s`].filter(Boolean).join(", ") || "Everyone";

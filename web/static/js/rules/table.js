@@ -1,0 +1,77 @@
+// Rules as a table, with the ways to change them.
+
+import { briefArguments } from "../approvals/arguments.js";
+import { confirmThen } from "../dialogs.js";
+import { h } from "../dom.js";
+import { exact } from "../exact.js";
+import { userName } from "../page.js";
+import { remove } from "../rest.js";
+import { table } from "../table.js";
+import { ago } from "../times.js";
+import { badge, button } from "../widgets.js";
+import { editRule } from "./editor.js";
+import { effectBadge, whom } from "./wording.js";
+
+export function rulesTable(rules, { withWho = true, verb = "Remove" } = {}) {
+  const columns = [
+    { label: "Effect", cell: (rule) => effectBadge(rule.effect) },
+    { label: "Tools", cell: (rule) => h("span.nowrap", target(rule)) },
+    { label: "When", cell: conditions },
+    withWho && { label: "For", cell: whom },
+    {
+      label: "Notes",
+      cell: (rule) =>
+        h(
+          "span.muted",
+          notes(rule).map((note) => h(".nowrap", note)),
+        ),
+    },
+    { label: "", cell: (rule) => (rule.read_only ? badge("Settings file") : actions(rule, verb)) },
+  ];
+  return table("Rules", columns.filter(Boolean), rules);
+}
+
+function actions(rule, verb) {
+  const isPlainAndMine = rule.source === "own" && rule.user === userName && !rule.arguments && !rule.conversation_id;
+  return h(
+    ".row.end",
+    (rule.source === "admin" || isPlainAndMine) && button("Edit", () => editRule(rule), "quiet small"),
+    button(verb, () => askToRemove(rule, verb), "quiet small danger"),
+  );
+}
+
+function target({ tool, category }) {
+  if (tool === "*" && !category) return "Every tool";
+  return [tool && h("span.mono", exact(tool)), tool && category && " in ", category && `Category ${category}`];
+}
+
+function conditions(rule) {
+  const parts = [
+    rule.when && h("span.mono", exact(rule.when)),
+    rule.arguments && briefArguments(rule.arguments),
+    rule.conversation_id && "In one conversation",
+  ].filter(Boolean);
+  return parts.length
+    ? h(
+        ".condition",
+        parts.map((part) => h("div", part)),
+      )
+    : h("span.muted", "Always");
+}
+
+function notes(rule) {
+  return [
+    rule.second_person && "Needs a second person",
+    rule.after_untrusted && "Also after outside text",
+    rule.timeout_seconds &&
+      `Waits ${rule.timeout_seconds % 60 ? `${rule.timeout_seconds} s` : `${rule.timeout_seconds / 60} min`}`,
+    rule.expires_at && [rule.expired ? "Expired " : "Expires ", ago(rule.expires_at)],
+    rule.source === "switch" && "An auto-approve switch",
+    rule.created_at && [`By ${rule.created_by}, `, ago(rule.created_at)],
+  ].filter(Boolean);
+}
+
+function askToRemove(rule, verb) {
+  const consequence = [effectBadge(rule.effect), " ", target(rule), ". Later calls are judged without it."];
+  return confirmThen(`${verb} this rule?`, consequence, verb, () => remove(`rules/${rule.id}`));
+}
