@@ -1,5 +1,6 @@
 """The pages' routes. A page is a frame that says who is looking; its script fetches the rest over REST."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -11,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 
 from gateway.accounts.users import find_member
-from gateway.api.auth import base_url, csrf_token, identify, parts_of, set_session_cookie
+from gateway.api.auth import csrf_token, identify, parts_of, set_session_cookie
 from gateway.api.navigation import PAGES, navigation
 from gateway.api.static import Static
 from gateway.files import WEB
@@ -53,7 +54,7 @@ async def _project_page(request: Request) -> Response:
     if page.scope not in caller.scopes:
         raise Forbidden(f"The {page.title} page is for this project's admins.")
     member = await parts.database.read(lambda connection: find_member(connection, caller.project_id, caller.user_id))
-    return _render(
+    return await _render(
         page.name,
         page=page,
         navigation=navigation(caller),
@@ -63,7 +64,6 @@ async def _project_page(request: Request) -> Response:
         project=next(project for project in identity.roles if project.id == caller.project_id),
         projects=list(identity.roles),
         root=f"/projects/{caller.project_id}",
-        server_url=base_url(request),
         sample=(await parts.context.options.get(caller.project_id)).sample_data,
         has_model=parts.settings.model.configured,
         csrf_token=csrf_token(request),
@@ -73,7 +73,7 @@ async def _project_page(request: Request) -> Response:
 
 async def _sign_in(request: Request) -> Response:
     oidc = parts_of(request).settings.oidc
-    return _render("sign-in", provider=oidc.issuer and oidc.label, wanted=request.query_params.get("next", ""))
+    return await _render("sign-in", provider=oidc.issuer and oidc.label, wanted=request.query_params.get("next", ""))
 
 
 async def _use_link(request: Request) -> Response:
@@ -81,11 +81,11 @@ async def _use_link(request: Request) -> Response:
     headers = request.headers
     previewing = "sec-purpose" in headers or _PREVIEWER.search(headers.get("user-agent", ""))
     if request.method == "HEAD" or (request.method == "GET" and previewing):
-        return _render("sign-in-link")
+        return await _render("sign-in-link")
     try:
         session = await parts_of(request).sessions.with_link(request.path_params["secret"])
     except SaysoError as error:
-        return problem_page("This link does not work", error)
+        return await problem_page("This link does not work", error)
     response = RedirectResponse(f"/projects/{session.project_id}", 303)
     set_session_cookie(request, response, session.secret)
     return response
@@ -101,18 +101,23 @@ def _explained(view: View) -> View:
             wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
             return RedirectResponse("/sign-in" + (f"?{urlencode({'next': wanted})}" if wanted != "/" else ""), 303)
         except SaysoError as error:
-            return problem_page("This page cannot be shown", error)
+            return await problem_page("This page cannot be shown", error)
 
     return respond
 
 
-def problem_page(heading: str, error: SaysoError) -> Response:
-    return _render("problem", error.status, heading=heading, message=error.message)
+async def problem_page(heading: str, error: SaysoError) -> Response:
+    return await _render("problem", error.status, heading=heading, message=error.message)
 
 
-def _render(template: str, status: int = 200, **values: object) -> Response:
-    _STATIC.look_for_changes()
-    return HTMLResponse(_templates().get_template(f"{template}.html").render(values), status)
+async def _render(template: str, status: int = 200, **values: object) -> Response:
+    """In a thread, because it reads the disk and a template's first use compiles it."""
+
+    def render() -> str:
+        _STATIC.look_for_changes()
+        return _templates().get_template(f"{template}.html").render(values)
+
+    return HTMLResponse(await asyncio.to_thread(render), status)
 
 
 @cache

@@ -31,7 +31,7 @@ async def _begin(request: Request) -> Response:
     try:
         begun = await _sso(request).provider.begin(base_url(request) + _CALLBACK)
     except SaysoError as error:
-        return problem_page("Signing in failed", error)
+        return await problem_page("Signing in failed", error)
     response = RedirectResponse(begun["url"], 303)
     flow = {name: begun[name] for name in _FLOW} | {"next": request.query_params.get("next", "")[:1000]}
     set_cookie(request, response, _FLOW_COOKIE, urlencode(flow), _FLOW_SECONDS)
@@ -50,7 +50,7 @@ async def _finish(request: Request) -> Response:
             raise Unauthenticated(f"The provider said: {answer.get('error_description') or answer.get('error')}")
         session = await sso.sign_in(await sso.provider.finish(base_url(request) + _CALLBACK, answer["code"], flow))
     except SaysoError as error:
-        return problem_page("Signing in failed", error)
+        return await problem_page("Signing in failed", error)
     wanted = flow.get("next", "")
     response = RedirectResponse(wanted if wanted.startswith("/projects/") else "/", 303)
     response.delete_cookie(_FLOW_COOKIE)

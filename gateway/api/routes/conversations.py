@@ -1,4 +1,5 @@
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 
 from pydantic import BaseModel, Field
@@ -12,6 +13,7 @@ from gateway.chat import conversations
 from gateway.chat.conversations import ConversationFilter
 from mcp_servers.common import jsontext
 from mcp_servers.common.caller import Caller, Scope
+from mcp_servers.common.errors import NotFound
 from mcp_servers.common.jsontext import Json
 
 router = Router(f"{PROJECT}/conversations")
@@ -41,7 +43,9 @@ async def export_conversations(request: ApiRequest) -> Response:
         while wanted:
             page = await list_conversations(request, wanted)
             for listed in page["conversations"]:
-                yield jsontext.dumps(await _whole(request, listed["id"])) + "\n"
+                # One that is deleted meanwhile must not cut the export short.
+                with suppress(NotFound):
+                    yield jsontext.dumps(await _whole(request, listed["id"])) + "\n"
             wanted = page["next_cursor"] and ConversationFilter(cursor=page["next_cursor"])
 
     return download(lines(), "conversations.jsonl", "application/x-ndjson")

@@ -55,7 +55,7 @@ async def add_datasource(request: ApiRequest, body: NewDatasource) -> Json:
 @router.get("/{did}", Scope.SCHEMA_READ, or_admin=True)
 async def get_datasource(request: ApiRequest) -> Json:
     """A datasource with its tables. Others than admins see them only while some tool would show them."""
-    caller, source = request.caller, await _source(request)
+    caller, source = request.caller, await source_of(request)
     options = await request.parts.context.options.get(caller.project_id)
     if not (caller.is_admin or options.developer or (options.approved_queries and options.allow_suggestions)):
         message = "In this project, only admins see the tables. Use the approved queries to reach the data."
@@ -69,13 +69,13 @@ async def get_datasource(request: ApiRequest) -> Json:
 @router.delete("/{did}", Scope.ADMIN)
 async def remove_datasource(request: ApiRequest) -> None:
     """Removes a datasource with its loaded tables. `main` stays, empty."""
-    await request.parts.catalog.remove(request.caller, await _source(request))
+    await request.parts.catalog.remove(request.caller, await source_of(request))
 
 
 @router.post("/{did}/files", Scope.ADMIN, upload=True, status=201)
 async def upload_file(request: ApiRequest) -> Json:
     """Loads a table file. Further fields: `table`, `replace`, and the options for reading it."""
-    source = await _source(request)
+    source = await source_of(request)
     async with received(request) as upload:
         taken = {"true": Taken.REPLACE, "false": Taken.REFUSE}.get(upload.fields.get("replace", "false").lower())
         if not taken:
@@ -89,7 +89,7 @@ async def upload_file(request: ApiRequest) -> Json:
 @router.get("/{did}/tables/{table:path}/rows", Scope.ADMIN, browser_only=True)
 async def first_rows(request: ApiRequest) -> Json:
     """A table's first rows, as a result object. Programs, and others than admins, call the tool `read_data`."""
-    source, reader = await _source(request), request.parts.reader
+    source, reader = await source_of(request), request.parts.reader
     schema = await reader.schema(request.caller, source)
     name = ".".join(map(identifier, schema.path(schema.table(request.path("table")))))
     return (await reader.read(request.caller, source, f"SELECT * FROM {name} LIMIT {FIRST_ROWS}")).json()
@@ -98,26 +98,26 @@ async def first_rows(request: ApiRequest) -> Json:
 @router.patch("/{did}/tables/{table:path}", Scope.ADMIN)
 async def describe_table(request: ApiRequest, body: TableChange) -> Json:
     """Describes a table and its columns, and marks columns as sensitive."""
-    source = await _source(request)
+    source = await source_of(request)
     table = (await request.parts.reader.schema(request.caller, source)).table(request.path("table"))
     changes = {table.column(name).name: change.model_dump(exclude_none=True) for name, change in body.columns.items()}
     changes[""] = body.model_dump(exclude_none=True, exclude={"columns"})
     await request.parts.catalog.annotate(request.caller, source, table.name, changes)
-    schema = await request.parts.reader.schema(request.caller, await _source(request))
+    schema = await request.parts.reader.schema(request.caller, await source_of(request))
     return _table_json(schema.table(table.name), with_notes=_is_admin_in_person(request))
 
 
 @router.delete("/{did}/tables/{table:path}", Scope.ADMIN)
 async def remove_table(request: ApiRequest) -> None:
     """Removes a loaded table."""
-    source = await _source(request)
+    source = await source_of(request)
     if not source.is_loaded:
         raise Conflict(f'Datasource "{source.name}" is queried directly, so its tables cannot be removed here.')
     name = source.table(request.path("table")).name
     await request.parts.catalog.publish(request.caller, source, drop=[name], action="data.remove")
 
 
-async def _source(request: ApiRequest) -> Datasource:
+async def source_of(request: ApiRequest) -> Datasource:
     return await request.parts.catalog.find(request.caller, request.path("did"))
 
 

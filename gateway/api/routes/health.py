@@ -1,3 +1,4 @@
+import asyncio
 from functools import cache
 
 from sqlalchemy import select
@@ -29,7 +30,7 @@ async def ready(request: Request) -> Json:
 @router.get("/openapi.json", None, public=True)
 async def description(_: Request) -> Json:
     """This API's OpenAPI description."""
-    return _description()
+    return await asyncio.to_thread(_description)
 
 
 @cache

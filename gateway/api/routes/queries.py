@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pydantic import Field, StrictBool
 
 from gateway.api.rest import PROJECT, ApiRequest, Router
+from gateway.api.routes.datasources import source_of
 from mcp_servers.common.caller import Scope
 from mcp_servers.common.errors import BadInput, NotFound
 from mcp_servers.common.jsontext import Json
 from mcp_servers.common.paging import Paging
-from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.connectors.kinds import KINDS
 from mcp_servers.queries.changes import overtaken
 from mcp_servers.queries.definition import Edits, Note, define
@@ -116,10 +116,6 @@ async def reject_query(request: ApiRequest, body: Decision) -> Json:
 async def reopen_query(request: ApiRequest, body: Decision) -> Json:
     """Makes a rejected query pending again."""
     return await _decide(request, body, Status.PENDING)
-
-
-async def source_of(request: ApiRequest) -> Datasource:
-    return await request.parts.catalog.find(request.caller, request.path("did"))
 
 
 async def query_of(request: ApiRequest) -> Query:

@@ -3,7 +3,8 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.api.rest import PROJECT, ApiRequest, Router
-from gateway.api.routes.queries import QUERIES, QUERY, query_of, source_of
+from gateway.api.routes.datasources import source_of
+from gateway.api.routes.queries import QUERIES, QUERY, query_of
 from mcp_servers.common.caller import Scope
 from mcp_servers.common.jsontext import Json
 from mcp_servers.queries.definition import Edits, Note, Sql, define
