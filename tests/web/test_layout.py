@@ -1,3 +1,5 @@
+import asyncio
+
 from playwright.async_api import expect
 
 from tests.support.browser import PHONE, press
@@ -24,3 +26,17 @@ async def test_part_that_fails_to_load_says_so_and_can_be_tried_again(sayso, vis
     await press(page, "Try again")
 
     await expect(page.locator("#entries table")).to_be_visible()
+
+
+async def test_change_made_before_the_socket_opens_is_not_missed(sayso, visit):
+    page = await visit(sayso, "admin", "Dashboard")
+    held = asyncio.Queue()
+    await page.route_web_socket("**/ws*", held.put_nowait)
+    await page.goto(f"{page.url}/rules")
+    socket = await held.get()
+    await expect(page.get_by_text("No rules yet")).to_be_visible()
+
+    await sayso.admin.api.post("rules", json={"effect": "deny", "tool": "calculator"})
+    socket.connect_to_server()
+
+    await expect(page.locator("#project-rules")).to_contain_text("calculator")

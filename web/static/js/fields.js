@@ -1,8 +1,8 @@
 // Labelled controls, and submitting a form of them.
 
 import { h, newId } from "./dom.js";
-import { Refusal } from "./rest.js";
-import { whileBusy } from "./widgets.js";
+import { onRefusal } from "./rest.js";
+import { problem, whileBusy } from "./widgets.js";
 
 export function field(label, control, hint) {
   control.id ||= newId();
@@ -47,18 +47,13 @@ function hintFor(control, hint) {
 
 /** Calls `submit` with the form's named fields. A refusal is shown above the form's last child, its buttons. */
 export function onSubmit(form, submit) {
-  const problem = h("p.notice.danger", { role: "alert" });
+  let shown;
+  const send = async () => submit(Object.fromEntries(new FormData(form)));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    whileBusy(event.submitter ?? form, async () => {
-      problem.remove();
-      try {
-        await submit(Object.fromEntries(new FormData(form)));
-      } catch (error) {
-        if (!(error instanceof Refusal)) throw error;
-        problem.textContent = error.message;
-        form.lastElementChild.before(problem);
-      }
+    whileBusy(event.submitter ?? form, () => {
+      shown?.remove();
+      return send().catch(onRefusal((error) => form.lastElementChild.before((shown = problem(error)))));
     });
   });
 }

@@ -1,9 +1,9 @@
 // A part of a page that is fetched: its loading and error states, and refreshing it.
 
 import { fill, h } from "./dom.js";
-import { Refusal } from "./rest.js";
-import { onChange } from "./socket.js";
-import { button, empty } from "./widgets.js";
+import { onRefusal } from "./rest.js";
+import { firstAttempt, onChange } from "./socket.js";
+import { button, empty, loading } from "./widgets.js";
 
 /**
  * Fills `element` with what the async `render` returns: now, and again when one of the socket's `topics` changes.
@@ -15,9 +15,10 @@ export function load(element, render, topics = []) {
 
   async function run() {
     try {
+      await firstAttempt;
       while (wanted) {
         wanted = false;
-        const content = await render().catch((error) => failure(error, refresh));
+        const content = await render().catch(onRefusal((error) => failure(error, refresh)));
         if (content) keepingFocus(element, () => fill(element, content));
       }
     } finally {
@@ -30,14 +31,13 @@ export function load(element, render, topics = []) {
     return (running ??= run());
   }
 
-  fill(element, h("p.loading", "Loading…"));
+  fill(element, loading());
   onChange(topics, refresh);
   refresh();
   return refresh;
 }
 
 function failure(error, retry) {
-  if (!(error instanceof Refusal)) throw error;
   return empty("This could not be loaded", error.message, error.status !== 403 && button("Try again", retry));
 }
 

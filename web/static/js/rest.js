@@ -13,6 +13,12 @@ export class Refusal extends Error {
   }
 }
 
+/** For a promise's `catch`: a refusal goes to `react`, and any other error stays one. */
+export const onRefusal = (react) => (error) => {
+  if (!(error instanceof Refusal)) throw error;
+  return react(error);
+};
+
 export function apiUrl(path, query) {
   return withQuery(path.startsWith("/") ? path : `/api/projects/${projectId}/${path}`, query);
 }

@@ -2,6 +2,7 @@
 
 import "./approvals/notifications.js";
 import { byId } from "./dom.js";
+import { drawer } from "./drawers.js";
 import "./queries/news.js";
 import { Refusal, remove } from "./rest.js";
 import { connected, on } from "./socket.js";
@@ -33,8 +34,7 @@ addEventListener("unhandledrejection", (event) => {
   toast(event.reason.message, "error");
 });
 
-const menuButton = byId("menu-button");
-menuButton.addEventListener("click", () => (menuButton.ariaExpanded = menuButton.ariaExpanded !== "true"));
+drawer(byId("menu-button"), byId("menu"));
 
 byId("sign-out").addEventListener("click", async () => {
   await remove("/api/session");

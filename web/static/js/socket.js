@@ -9,11 +9,12 @@ const LONGEST_WAIT_MS = 5000;
 const PAGE_IS_STALE = [4401, 4409];
 // If this page caused it, by signing out, it is about to leave by itself.
 const RELOAD_AFTER_MS = 500;
+const FIRST_ATTEMPT_MS = 1000;
 
 const listeners = new Map();
 let socket;
 let failures = 0;
-let connections = 0;
+let mayHaveFetched = false;
 let retry;
 
 export let connected = false;
@@ -23,10 +24,17 @@ export function on(type, listener) {
   listeners.set(type, [...(listeners.get(type) ?? []), listener]);
 }
 
-/** Calls `refresh` when one of the topics changes, and after a reconnect, when any may have. */
+/** A fetch that waits for this misses no change: either the socket is listening, or `onChange` fires once it is. */
+export const firstAttempt = new Promise((resolve) => {
+  on("ready", resolve);
+  on("offline", resolve);
+  setTimeout(resolve, FIRST_ATTEMPT_MS);
+}).then(() => (mayHaveFetched = true));
+
+/** Calls `refresh` when one of the topics changes, and after a time without a socket, when any may have. */
 export function onChange(topics, refresh) {
   on("changed", ({ topic }) => [topics].flat().includes(topic) && refresh());
-  on("ready", () => connections > 1 && refresh());
+  on("ready", () => mayHaveFetched && refresh());
 }
 
 /** Whether the message could be sent. */
@@ -48,7 +56,7 @@ function connect() {
 
 function receive({ data }) {
   const message = parseJson(data);
-  if (message.type === "ready") [connected, failures, connections] = [true, 0, connections + 1];
+  if (message.type === "ready") [connected, failures] = [true, 0];
   emit(message);
 }
 

@@ -3,17 +3,19 @@ import { csrfToken } from "./page.js";
 import { apiUrl, readAnswer, Refusal, UNREACHABLE } from "./rest.js";
 import { icon } from "./widgets.js";
 
-/** Posts multipart `fields` and then `file`. Resolves to the answer. `progress` gets a fraction. */
-export async function upload(path, file, { fields = {}, query, progress } = {}) {
+/** Posts multipart `fields` and then `file`. Resolves to the answer. `progress` is an element that shows it. */
+export async function upload(path, file, { fields = {}, progress } = {}) {
   const form = new FormData();
   for (const [name, value] of Object.entries(fields)) form.append(name, value);
   form.append("file", file);
 
   // fetch cannot report an upload's progress.
   const request = new XMLHttpRequest();
-  request.open("POST", apiUrl(path, query));
+  request.open("POST", apiUrl(path));
   request.setRequestHeader("X-CSRF-Token", csrfToken);
-  request.upload.onprogress = (event) => progress?.(event.loaded / event.total);
+  // Once all is sent the server is at work, for a time that nobody knows.
+  request.upload.onprogress = ({ loaded, total }) =>
+    loaded < total ? (progress.value = loaded / total) : progress.removeAttribute("value");
   await new Promise((resolve, reject) => {
     request.onload = resolve;
     request.onerror = () => reject(new Refusal(UNREACHABLE, { code: "offline" }));
@@ -61,8 +63,7 @@ async function takeOne(file, take, states) {
   const state = h("div", h(".spread", h("span.clip", file.name), bar));
   states.append(state);
   try {
-    // Once all is sent the server is at work, for a time that nobody knows.
-    await take(file, (fraction) => (fraction < 1 ? (bar.value = fraction) : bar.removeAttribute("value")));
+    await take(file, bar);
     state.remove();
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;

@@ -15,6 +15,24 @@ export const plural = (count, noun, nouns = `${noun}s`) => `${count.toLocaleStri
 export const empty = (title, advice, action) =>
   h(".empty", title && h("strong", title), advice && h("p.muted", advice), action);
 
+/** A refusal, shown where its answer would have been. */
+export const problem = (error) => h("p.notice.danger", { role: "alert" }, error.message);
+
+export const loading = () => h("p.loading", "Loading…");
+
+/** A link in a `menu` that the page follows by itself. It can still be opened in another tab. */
+export function menuLink({ href, isCurrent, follow }, ...content) {
+  const onclick = (event) => takeClick(event) && follow();
+  return h("li", h("a", { href, onclick, "aria-current": isCurrent ? "true" : null }, content));
+}
+
+/** Keeps the browser from following a clicked link, unless another tab or window was asked for. */
+export function takeClick(event) {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return false;
+  event.preventDefault();
+  return true;
+}
+
 /** Names and values side by side. A row with no value is left out. */
 export function facts(rows) {
   const given = rows.filter(([, value]) => value != null && value !== false && value !== "");

@@ -28,7 +28,7 @@ export function approvalCard(approval, { inChat = false } = {}) {
   const sentence = h("p", subject, " wants to run ", h("strong", exact(approval.tool_name)), ROUTES[approval.route]);
   const scrolling = (selector, text) => text && h(selector, { tabindex: text.length > 120 ? 0 : null }, exact(text));
   return h(
-    "article.card.approval",
+    "article.card.waiting.approval",
     { tabindex: -1, "data-approval": approval.id, "aria-label": `Approval of ${approval.tool_name}` },
     h(".card-head", sentence, h("span.time-left", icon("clock"), " ", countdown(approval.expires_at))),
     h(

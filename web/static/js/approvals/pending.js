@@ -1,9 +1,9 @@
 // The approvals that are waiting, kept in step with the socket.
 
-import { h } from "../dom.js";
-import { get, Refusal } from "../rest.js";
+import { fill, h } from "../dom.js";
+import { get, onRefusal } from "../rest.js";
 import { on } from "../socket.js";
-import { empty } from "../widgets.js";
+import { empty, loading } from "../widgets.js";
 
 const listeners = [];
 const unconfirmed = new Set();
@@ -25,9 +25,11 @@ export function noteApproval(approval) {
 
 /** What to show in place of the pending ones. It says that there are none only once the server has said so. */
 export function nothingWaiting() {
-  const element = h("div", h("p.loading", "Loading…"));
+  const element = h("div", loading());
   const none = empty("Nothing is waiting", "A call that needs approval shows up here at once.");
-  on("pending_counts", ({ approvals }) => approvals || element.replaceChildren(none));
+  const unknown = empty("Not connected", "What is waiting shows up here once Sayso can be reached.");
+  on("pending_counts", ({ approvals }) => fill(element, approvals ? loading() : none));
+  on("offline", () => fill(element, unknown));
   return element;
 }
 
@@ -46,11 +48,10 @@ on("ready", () => {
   setTimeout(() => unconfirmed.forEach(catchUp), 500);
 });
 
-async function catchUp(id) {
+function catchUp(id) {
   unconfirmed.delete(id);
-  try {
-    noteApproval(await get(`approvals/${id}`));
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-  }
+  get(`approvals/${id}`).then(
+    noteApproval,
+    onRefusal(() => null),
+  );
 }

@@ -4,6 +4,7 @@ import { onApproval } from "../approvals/pending.js";
 import { byId } from "../dom.js";
 import { showExamples } from "../examples.js";
 import { queryValue, setQuery } from "../page.js";
+import { UNREACHABLE } from "../rest.js";
 import { connected, on, send } from "../socket.js";
 import { toast } from "../toasts.js";
 import { Composer } from "./chat/composer.js";
@@ -19,7 +20,7 @@ let inStep = false;
 let outgoing = null;
 
 const thread = new Thread(byId("thread"), ask);
-const composer = new Composer(ask, () => send({ type: "cancel", conversation_id: conversationId }));
+const composer = new Composer(ask, stop);
 const list = new ConversationList(navigate);
 
 function navigate(id) {
@@ -29,8 +30,10 @@ function navigate(id) {
 }
 
 function open(id) {
+  // A message that waits for the socket would be lost with the conversation that it was written in.
+  if (outgoing && !connected) composer.restore(outgoing.message.text);
   [conversationId, inStep, outgoing] = [id, !id, null];
-  thread.clear({ loading: Boolean(id) });
+  thread.clear({ opening: Boolean(id) });
   list.select(id);
   if (id) send({ type: "resume", conversation_id: id });
   showState();
@@ -56,6 +59,10 @@ function ask(text, replaces = null) {
   showState();
   follow();
   return true;
+}
+
+function stop() {
+  if (!send({ type: "cancel", conversation_id: conversationId })) toast(UNREACHABLE, "error");
 }
 
 function stored(id, title) {

@@ -28,9 +28,7 @@ function drawWaiting() {
       [approval.requested_by, " wants to run ", h("strong", exact(approval.tool_name))],
       countdown(approval.expires_at),
     ]);
-  const content = rows.length
-    ? links(rows)
-    : nothing;
+  const content = rows.length ? links(rows) : nothing;
   keepingFocus(byId("waiting"), () => fill(byId("waiting"), content));
 }
 

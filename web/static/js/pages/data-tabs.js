@@ -3,8 +3,9 @@
 import { byId, fill, h } from "../dom.js";
 import { load } from "../loading.js";
 import { pageUrl, queryValue, setQuery, userName } from "../page.js";
-import { get, Refusal } from "../rest.js";
+import { get, onRefusal } from "../rest.js";
 import { ago } from "../times.js";
+import { menuLink, problem } from "../widgets.js";
 import { editor } from "./data-tabs/editor.js";
 import { statusMark, tabView } from "./data-tabs/tab.js";
 
@@ -33,45 +34,35 @@ async function render() {
   const current = queryValue("tab") ?? tabs[0]?.tab_id;
   byId("query-tabs").hidden = !current;
   const listed = tabs.find((tab) => tab.tab_id === current);
-  if (current) await show(current, [current, listed?.status, listed?.row_count].join());
+  if (current) await show(current, listed && stateOf(listed));
   return sessions.map((session) => sessionView(session, current));
 }
 
+const stateOf = (tab) => [tab.tab_id, tab.status, tab.row_count].join();
+
 async function show(id, state) {
-  if (state === drawn) return;
-  try {
-    const tab = await get(`tabs/${encodeURIComponent(id)}`);
-    fill(byId("tab"), tabView(tab, { edit: form.edit, closed: choose }));
-    drawn = [id, tab.status, tab.row_count].join();
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    fill(byId("tab"), h("p.notice.danger", error.message));
-    drawn = null;
-  }
+  if (state && state === drawn) return;
+  drawn = null;
+  const view = (tab) => {
+    drawn = stateOf(tab);
+    return tabView(tab, { edit: form.edit, closed: choose });
+  };
+  fill(byId("tab"), await get(`tabs/${encodeURIComponent(id)}`).then(view, onRefusal(problem)));
 }
 
 function sessionView({ via, user, started_at, tabs }, current) {
   const origin = via === "page" ? "This page" : "MCP client";
   return h(
     "div",
-    h("h2", h("span.muted.small", origin, user !== userName && ` (${user})`, ", ", ago(started_at))),
+    h("h2", origin, user !== userName && ` (${user})`, ", ", ago(started_at)),
     h(
       "ul.menu",
-      tabs.map((tab) => h("li", tabLink(tab, tab.tab_id === current))),
+      tabs.map((tab) => tabLink(tab, tab.tab_id === current)),
     ),
   );
 }
 
 function tabLink(tab, isCurrent) {
-  function onclick(event) {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    choose(tab.tab_id);
-  }
-  return h(
-    "a",
-    { href: pageUrl("data", { tab: tab.tab_id }), onclick, "aria-current": isCurrent ? "true" : null },
-    h("span.clip.mono.small", tab.sql.slice(0, 200)),
-    statusMark(tab),
-  );
+  const link = { href: pageUrl("data", { tab: tab.tab_id }), isCurrent, follow: () => choose(tab.tab_id) };
+  return menuLink(link, h("span.clip.mono.small", tab.sql.slice(0, 200)), statusMark(tab));
 }

@@ -3,8 +3,8 @@ import { byId, h } from "../dom.js";
 import { field, select } from "../fields.js";
 import { load } from "../loading.js";
 import { isAdmin, pageUrl, queryValue, setQuery } from "../page.js";
-import { get, post, Refusal, remove } from "../rest.js";
-import { badge, button, empty } from "../widgets.js";
+import { get, onRefusal, post, remove } from "../rest.js";
+import { badge, button, empty, menuLink } from "../widgets.js";
 import { tableView } from "./data/table.js";
 import { uploadZone } from "./data/uploading.js";
 
@@ -32,7 +32,7 @@ async function render() {
     (datasources.length > 1 || source.kind !== "loaded") && sourcePicker(datasources, source),
     source.kind === "loaded" && zone,
     isAdmin && !developer && reachNotice(),
-    await get(`datasources/${source.id}`).then((full) => tablesView(full, developer), unavailable),
+    await get(`datasources/${source.id}`).then((full) => tablesView(full, developer), onRefusal(unavailable)),
   ];
 }
 
@@ -61,7 +61,6 @@ function reachNotice() {
 
 /** One datasource that cannot be reached must not hide the way to the others. */
 function unavailable(error) {
-  if (!(error instanceof Refusal)) throw error;
   const hidden = error.status === 403;
   const title = hidden ? "Tables are not shown" : "The tables could not be listed";
   return h(".card", empty(title, error.message, !hidden && button("Try again", refresh)));
@@ -70,10 +69,10 @@ function unavailable(error) {
 function tablesView(source, developer) {
   if (!source.tables.length) return h(".card", empty("No tables yet", adviceOnEmpty(source)));
   const current = source.tables.find(({ name }) => name === queryValue("table")) ?? source.tables[0];
-  const links = source.tables.map((table) => h("li", tableLink(source, table, table === current)));
+  const links = source.tables.map((table) => tableLink(source, table, table === current));
   return h(
     ".split",
-    h("nav.table-list", { "aria-label": "Tables" }, h("ul.menu", links)),
+    h("nav.picker", { "aria-label": "Tables" }, h("ul.menu", links)),
     tableView(source, current, developer),
   );
 }
@@ -86,18 +85,9 @@ function adviceOnEmpty(source) {
 }
 
 function tableLink(source, table, isCurrent) {
-  function onclick(event) {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    choose(source.name, table.name);
-  }
   const href = pageUrl("data", { datasource: source.name, table: table.name });
-  return h(
-    "a",
-    { href, onclick, "aria-current": isCurrent ? "true" : null },
-    h("span.clip", table.name),
-    h("span.muted.small", table.row_count?.toLocaleString()),
-  );
+  const link = { href, isCurrent, follow: () => choose(source.name, table.name) };
+  return menuLink(link, h("span.clip", table.name), h("span.muted.small", table.row_count?.toLocaleString()));
 }
 
 function addDatasource() {

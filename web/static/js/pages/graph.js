@@ -4,7 +4,7 @@ import { load, onTyping } from "../loading.js";
 import { isAdmin, pageUrl, queryValue, setQuery } from "../page.js";
 import { apiUrl } from "../rest.js";
 import { onChange } from "../socket.js";
-import { empty } from "../widgets.js";
+import { empty, menuLink } from "../widgets.js";
 import { showDeletions } from "./graph/deletions.js";
 import { entityView } from "./graph/entity.js";
 import { importEntities, importRelationships } from "./graph/importing.js";
@@ -35,7 +35,12 @@ if (isAdmin) {
 }
 
 async function knownTypes() {
-  return (types ??= (await callTool("list_entity_types")).types);
+  // The promise is what is kept, so that an answer from before a change cannot land after it.
+  types ??= callTool("list_entity_types").catch((error) => {
+    types = null;
+    throw error;
+  });
+  return (await types).types;
 }
 
 function go(place) {
@@ -58,23 +63,16 @@ async function render() {
 }
 
 function showTypes(known, current, text) {
-  const all = text && h("li", typeLink({ q: text }, "All types", null, !current));
-  const each = known.map((type) =>
-    h("li", typeLink({ type: type.name, q: text }, type.name, type.count, type === current)),
-  );
+  const all = text && typeLink({ q: text }, "All types", null, !current);
+  const each = known.map((type) => typeLink({ type: type.name, q: text }, type.name, type.count, type === current));
   const focused = byId("types").contains(document.activeElement);
   fill(byId("types"), h("ul.menu", all, each));
   if (focused) byId("types").querySelector("[aria-current]")?.focus();
 }
 
 function typeLink(place, label, count, isCurrent) {
-  function onclick(event) {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    go(place);
-  }
-  const attributes = { href: pageUrl("graph", place), onclick, "aria-current": isCurrent ? "true" : null };
-  return h("a", attributes, h("span.clip", label), h("span.muted.small", count?.toLocaleString()));
+  const link = { href: pageUrl("graph", place), isCurrent, follow: () => go(place) };
+  return menuLink(link, h("span.clip", label), h("span.muted.small", count?.toLocaleString()));
 }
 
 function adviceOnEmpty() {

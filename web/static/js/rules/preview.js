@@ -3,7 +3,7 @@
 import { briefArguments } from "../approvals/arguments.js";
 import { h } from "../dom.js";
 import { exact } from "../exact.js";
-import { post, Refusal } from "../rest.js";
+import { onRefusal, post } from "../rest.js";
 import { table } from "../table.js";
 import { plural } from "../widgets.js";
 import { effectBadge } from "./wording.js";
@@ -14,14 +14,13 @@ const COLUMNS = [
   { label: "With this rule", cell: (call) => effectBadge(call.after) },
 ];
 
-export async function previewOf(rule) {
-  try {
-    const { examined, matched, changed, calls } = await post("rules/preview", rule);
-    if (!examined) return h("p.notice", "There are no past calls to try it on.");
-    const sentence = `It matches ${matched} of ${plural(examined, "recent call")}, and would have changed ${changed || "none"}.`;
-    return [h("p.notice", sentence), calls.length > 0 && h(".card.result", table("Changed calls", COLUMNS, calls))];
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    return h("p.notice.warn", error.message);
-  }
+export function previewOf(rule) {
+  const notYetARule = onRefusal((error) => h("p.notice.warn", error.message));
+  return post("rules/preview", rule).then(findings, notYetARule);
+}
+
+function findings({ examined, matched, changed, calls }) {
+  if (!examined) return h("p.notice", "There are no past calls to try it on.");
+  const sentence = `It matches ${matched} of ${plural(examined, "recent call")}, and would have changed ${changed || "none"}.`;
+  return [h("p.notice", sentence), calls.length > 0 && h(".card.result", table("Changed calls", COLUMNS, calls))];
 }

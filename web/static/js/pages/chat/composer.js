@@ -1,4 +1,7 @@
 import { byId } from "../../dom.js";
+import { projectId, userName } from "../../page.js";
+
+const DRAFT = `draft ${projectId} ${userName}`;
 
 /** Enter sends and Shift+Enter breaks the line, except while a character is being composed. */
 export function submitOnEnter(event) {
@@ -10,7 +13,10 @@ export function submitOnEnter(event) {
 export class Composer {
   #box = byId("message");
 
+  /** What has been typed outlasts a reload, or a look at another page in the same tab. */
   constructor(ask, stop) {
+    this.#box.value ||= sessionStorage.getItem(DRAFT) ?? "";
+    addEventListener("pagehide", () => sessionStorage.setItem(DRAFT, this.#box.value));
     this.#box.addEventListener("keydown", submitOnEnter);
     byId("stop").addEventListener("click", stop);
     byId("composer").addEventListener("submit", (event) => {

@@ -21,7 +21,7 @@ export function formCard({ form_id, call_id, tool, message, schema, expires_at }
   }
 
   const form = h(
-    "form.card.approval",
+    "form.card.waiting.approval",
     { "data-form": form_id, "data-call": call_id, "aria-label": `Input for ${tool}` },
     h(
       ".card-head",

@@ -2,11 +2,12 @@
 
 import { confirmThen, dialog } from "../../dialogs.js";
 import { byId, fill, h } from "../../dom.js";
+import { drawer } from "../../drawers.js";
 import { field } from "../../fields.js";
 import { loadPages, onTyping } from "../../loading.js";
 import { pageUrl } from "../../page.js";
 import { get, patch, remove } from "../../rest.js";
-import { empty, iconButton } from "../../widgets.js";
+import { empty, iconButton, takeClick } from "../../widgets.js";
 import { exportConversation } from "./export.js";
 
 const AGES = [
@@ -21,6 +22,7 @@ export class ConversationList {
   #id = null;
   #titles = new Map();
   #navigate;
+  #shut = drawer(byId("list-button"), byId("list"));
 
   constructor(navigate) {
     this.#navigate = navigate;
@@ -31,10 +33,6 @@ export class ConversationList {
     });
     onTyping(byId("search"), this.refresh);
     byId("list").addEventListener("click", (event) => this.#follow(event));
-    byId("list-button").addEventListener(
-      "click",
-      ({ currentTarget: button }) => (button.ariaExpanded = button.ariaExpanded !== "true"),
-    );
     fill(
       byId("conversation-actions"),
       iconButton("edit", "Rename", () => this.#rename()),
@@ -83,9 +81,8 @@ export class ConversationList {
 
   #follow(event) {
     const link = event.target.closest("a");
-    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    byId("list-button").ariaExpanded = false;
+    if (!link || !takeClick(event)) return;
+    this.#shut();
     this.#navigate(link.dataset.id ?? null);
   }
 

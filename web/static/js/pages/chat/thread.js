@@ -2,7 +2,7 @@
 
 import { byId, fill, h } from "../../dom.js";
 import { get } from "../../rest.js";
-import { button, empty } from "../../widgets.js";
+import { button, empty, loading } from "../../widgets.js";
 import { follow } from "./scrolling.js";
 import { bubble, TurnView } from "./turn.js";
 
@@ -34,10 +34,10 @@ export class Thread {
     return [...this.#turns.values()].some((turn) => turn.busy);
   }
 
-  clear({ loading = false } = {}) {
+  clear({ opening = false } = {}) {
     this.#turns = new Map();
-    fill(this.#element, loading && h("p.loading", "Loading…"));
-    if (loading) follow();
+    fill(this.#element, opening && loading());
+    if (opening) follow();
   }
 
   show({ conversation_id, messages, next_cursor, turn }) {

@@ -5,11 +5,12 @@ import { confirmThen, dialog } from "../../dialogs.js";
 import { fill, h } from "../../dom.js";
 import { choice, field } from "../../fields.js";
 import { isAdmin, scopes } from "../../page.js";
-import { get, patch, Refusal, remove } from "../../rest.js";
+import { get, onRefusal, patch, remove } from "../../rest.js";
 import { resultView } from "../../results/rows.js";
 import { table as grid } from "../../table.js";
 import { ago } from "../../times.js";
-import { badge, button, empty, iconButton, plural } from "../../widgets.js";
+import { badge, button, empty, iconButton, loading, plural, problem } from "../../widgets.js";
+import { withoutFlags } from "./uploading.js";
 
 const FIRST_ROWS = 50;
 const MAX_DESCRIPTION = 2000;
@@ -42,7 +43,7 @@ function summary({ row_count, columns, origin, loaded_at }) {
 }
 
 function about({ description, notes = [] }) {
-  const items = notes.map((note) => h("li", note));
+  const items = notes.map((note) => h("li", withoutFlags(note)));
   return [
     description && h("p", description),
     notes.length > 0 &&
@@ -112,28 +113,27 @@ function editColumn(column, path) {
 function firstRows(source, table, path, developer) {
   const place = h("section", { "aria-label": `First rows of ${table.name}` });
 
-  async function show(read) {
-    try {
-      const result = await read();
-      const note = result.rows.length < FIRST_ROWS ? undefined : `The first ${result.rows.length} rows`;
-      fill(place, resultView(result, { name: table.name, note }));
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      fill(place, h("p.notice.danger", error.message));
-    }
+  function view(result) {
+    const note = result.rows.length < FIRST_ROWS ? undefined : `The first ${result.rows.length} rows`;
+    return resultView(result, { name: table.name, note });
   }
 
+  const show = async (reading) => fill(place, await reading.then(view, onRefusal(problem)));
+
   if (isAdmin) {
-    fill(place, h("p.loading", "Loading…"));
-    show(() => get(`${path}/rows`));
+    fill(place, loading());
+    show(get(`${path}/rows`));
   } else if (developer && scopes.includes("data:read")) {
     const read = () => callTool("read_data", { datasource: source.name, table: table.name, limit: FIRST_ROWS });
     fill(
       place,
-      button("Show the first rows", () => show(read)),
+      button("Show the first rows", () => show(read())),
     );
   } else {
-    fill(place, h(".card.dimmed", empty("Rows are not shown", "They are while Developer Tools are on.")));
+    fill(
+      place,
+      h(".card.dimmed", empty("Rows are not shown", "An admin can show them, by turning Developer Tools on.")),
+    );
   }
   return place;
 }

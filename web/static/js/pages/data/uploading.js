@@ -7,6 +7,13 @@ import { plural } from "../../widgets.js";
 
 const DETECT = ["", "Detect"];
 
+/** The server's advice names flags of the command line. */
+export const withoutFlags = (text) =>
+  text.replace(
+    /([Pp])ass --[\w-]+( or --[\w-]+| \d+)?/,
+    (_, p) => `${p === "P" ? "Use" : "use"} the options for reading`,
+  );
+
 /** `target()` gives the datasource to load into, and `show(datasource, table)` is called with what was loaded. */
 export function uploadZone(target, show) {
   const options = optionsForm();
@@ -15,14 +22,18 @@ export function uploadZone(target, show) {
   async function take(file, progress) {
     const source = target();
     const fields = Object.fromEntries(new FormData(options));
-    const { tables, notes } = await uploadTable(`datasources/${source.id}/files`, file, { fields, progress });
+    const { tables, notes } = await uploadTable(`datasources/${source.id}/files`, file, { fields, progress }).catch(
+      (error) => {
+        throw Object.assign(error, { message: withoutFlags(error.message) });
+      },
+    );
     const [first] = tables;
     const loaded =
       tables.length > 1 ? plural(tables.length, "table") : `${first.name}: ${plural(first.row_count, "row")}`;
     toast(`Loaded ${loaded}.`);
     fill(
       leftOut,
-      notes.map((note) => h("p.notice", note)),
+      notes.map((note) => h("p.notice", withoutFlags(note))),
     );
     await show(source.name, first.name);
   }

@@ -44,10 +44,9 @@ async function importDialog(title, path, body, afterwards) {
   let report;
 
   async function submit({ file, ...fields }) {
-    const progress = (fraction) => (fraction < 1 ? (bar.value = fraction) : bar.removeAttribute("value"));
     bar.hidden = false;
     try {
-      report = await uploadTable(path, file, { fields, progress });
+      report = await uploadTable(path, file, { fields, progress: bar });
     } catch (error) {
       // Flags are for the command line.
       error.message = error.message.replace(/( Pass|, or pass) --.*$/, (advice) => (advice[0] === "," ? "." : ""));

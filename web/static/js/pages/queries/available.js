@@ -31,13 +31,16 @@ function nothing(searched, canSuggest) {
 
 function card(query) {
   return h(
-    "article.card.card-body.stack.tight.query",
+    "article.card.query",
     { "aria-label": query.name },
-    h(".spread", h("h2", exact(query.name)), query.broken ? badge("Broken", "danger") : runButton(query)),
-    query.description !== query.name && h("p", query.description),
-    phraseList(query.phrases),
-    query.sql && h("details", h("summary", "SQL"), h("pre", exact(query.sql))),
-    smallPrint(byWhom("Approved", query.approved_by, query.approved_at)),
+    h(".card-head", h("h2", exact(query.name)), query.broken ? badge("Broken", "danger") : runButton(query)),
+    h(
+      ".card-body.stack.tight",
+      query.description !== query.name && h("p", query.description),
+      phraseList(query.phrases),
+      query.sql && h("details", h("summary", "SQL"), h("pre", exact(query.sql))),
+      smallPrint(byWhom("Approved", query.approved_by, query.approved_at)),
+    ),
   );
 }
 

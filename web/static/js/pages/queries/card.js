@@ -2,8 +2,9 @@
 
 import { fill, h } from "../../dom.js";
 import { exact } from "../../exact.js";
+import { onRefusal } from "../../rest.js";
 import { ago } from "../../times.js";
-import { badge, button, icon, iconButton, plural } from "../../widgets.js";
+import { badge, button, icon, iconButton, loading, plural, problem } from "../../widgets.js";
 import * as actions from "./actions.js";
 import { reviewOf } from "./review.js";
 import { byWhom, runButton, smallPrint, statusBadge } from "./wording.js";
@@ -20,11 +21,11 @@ export function queryCard(query) {
   );
   const past = h("div");
   const element = h(
-    `article.card.query.${query.approval_status}`,
-    { "aria-label": query.name },
+    "article.card.query",
+    { class: pending ? "waiting" : null, "aria-label": query.name },
+    h(".card-head", title, h(".row", upkeep(query))),
     h(
       ".card-body.stack.tight",
-      h(".spread", title, h(".row", upkeep(query))),
       query.description && h("p", exact(query.description)),
       past,
       query.reason && h("p.notice", exact(query.reason)),
@@ -48,8 +49,8 @@ function history(query) {
 }
 
 function folded(query, open) {
-  const content = h(".stack");
-  const ontoggle = async ({ target }) => target.open && fill(content, await reviewOf(query));
+  const content = h(".stack", loading());
+  const ontoggle = async ({ target }) => target.open && fill(content, await reviewOf(query).catch(onRefusal(problem)));
   return h("details", { open, ontoggle }, h("summary", "SQL and details"), content);
 }
 
@@ -64,14 +65,12 @@ function upkeep(query) {
   ];
 }
 
+/** In the order of an approval's card. */
 function decisions(query) {
   return [
+    button("Approve", () => actions.approve(query), "primary"),
+    button("Reject", () => actions.reject(query), "danger"),
+    button("Edit & Approve", () => actions.editAndApprove(query)),
     button([icon("play"), "Trial run"], () => actions.trial(query)),
-    h(
-      ".row",
-      button("Reject", () => actions.reject(query), "danger"),
-      button("Edit & Approve", () => actions.editAndApprove(query)),
-      button("Approve", () => actions.approve(query), "primary"),
-    ),
   ];
 }

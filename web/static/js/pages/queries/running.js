@@ -2,10 +2,10 @@
 
 import { dialog } from "../../dialogs.js";
 import { fill, h } from "../../dom.js";
-import { Refusal } from "../../rest.js";
+import { onRefusal } from "../../rest.js";
 import { resultView } from "../../results/rows.js";
 import { schemaForm } from "../../schema-form.js";
-import { button, icon } from "../../widgets.js";
+import { button, icon, problem } from "../../widgets.js";
 
 const JSON_TYPES = { integer: "integer", number: "number", boolean: "boolean" };
 
@@ -15,14 +15,10 @@ export function runDialog({ name, parameters }, { title = name, run }) {
   const form = schemaForm(schemaOf(asked));
   const outcome = h(".stack", { "aria-live": "polite" });
 
+  const result = async () => resultView(await run(form.read()), { name });
+
   async function show() {
-    if (!start.form.reportValidity()) return;
-    try {
-      fill(outcome, resultView(await run(form.read()), { name }));
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      fill(outcome, h("p.notice.danger", { role: "alert" }, error.message));
-    }
+    if (start.form.reportValidity()) fill(outcome, await result().catch(onRefusal(problem)));
   }
 
   const start = button([icon("play"), "Run"], show, "primary");

@@ -15,8 +15,8 @@ export function withheldCard({ name, digest, difference }) {
   }
 
   return h(
-    "section.card",
-    h(".card-head", h(".row", h("h2.mono", name), badge("Withheld", "warn"))),
+    "section.card.waiting",
+    h(".card-head", h(".row", h("h2.mono", name), badge("Withheld"))),
     h(
       ".card-body.stack.tight",
       h("p", "Its server has changed this tool's definition. Nobody can use it until an admin accepts the change."),
