@@ -13,18 +13,19 @@ from playwright.async_api import expect
 
 from tests.support.browser import press
 from tests.support.network import free_port, is_listening
+from tests.support.programs import NODE_MODULES
 from tests.support.waiting import eventually
 
-PROVIDER = Path(__file__).parents[1] / "support" / "provider"
+PROVIDER = Path(__file__).parents[1] / "support" / "provider.js"
 GROUPS = [{"group": "staff", "role": "member"}, {"group": "leads", "role": "admin"}]
 
 
 @pytest.fixture
 async def provider(tmp_path):
-    if not (PROVIDER / "node_modules").is_dir():
+    if not (NODE_MODULES / "oidc-provider").is_dir():
         pytest.skip("the OpenID Connect provider is not installed")
     port, sayso_port, accounts = free_port(), free_port(), tmp_path / "accounts.json"
-    command = ["node", PROVIDER / "provider.js", str(port), f"http://127.0.0.1:{sayso_port}", accounts]
+    command = ["node", PROVIDER, str(port), f"http://127.0.0.1:{sayso_port}", accounts]
     with subprocess.Popen(command) as process:  # noqa: ASYNC220
         process.url, process.sayso_port = f"http://127.0.0.1:{port}", sayso_port
         process.set_accounts = lambda **claims: accounts.write_text(json.dumps(claims))

@@ -1,13 +1,15 @@
 """Chromium, for tests of the pages. Any console error fails the test."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from urllib.parse import urljoin
 
 import pytest
 from playwright.async_api import async_playwright, expect
 from playwright.sync_api import sync_playwright
 
 from tests.support.network import free_port
-from tests.support.programs import chromium
+from tests.support.programs import NODE_MODULES, chromium
 
 PHONE = {"width": 375, "height": 740}
 _DESKTOP = {"width": 1280, "height": 800}
@@ -25,19 +27,24 @@ class Browser:
 
     async def window(self, url, **options):
         """A page at `url` with cookies of its own. The options are Playwright's, such as `viewport=PHONE`."""
-        context = await self._connected.new_context(**{"viewport": _DESKTOP, **options})
-        context.set_default_timeout(_PATIENCE_MS)
-        context.on("console", self._note)
-        context.on("weberror", lambda failure: self.errors.append(failure.error.stack or failure.error.message))
-        page = await context.new_page()
+        page = await self._blank(options)
         await page.goto(url)
         return page
 
-    async def signed_in(self, link, **options):
-        """A window on the dashboard, after using a one-time sign-in link."""
-        page = await self.window(link, **options)
-        await page.wait_for_url("**/projects/*")
+    async def signed_in(self, link, path="", **options):
+        """A window on one of the project's pages, after using a one-time sign-in link."""
+        page = await self._blank(options)
+        answer = await page.request.get(link, max_redirects=0)
+        await page.goto(urljoin(link, answer.headers["location"] + path))
         return page
+
+    async def _blank(self, options):
+        # A spinner that is drawn without a GPU keeps a core busy.
+        context = await self._connected.new_context(**{"viewport": _DESKTOP, "reduced_motion": "reduce", **options})
+        context.set_default_timeout(_PATIENCE_MS)
+        context.on("console", self._note)
+        context.on("weberror", lambda failure: self.errors.append(failure.error.stack or failure.error.message))
+        return await context.new_page()
 
     def _note(self, message):
         missing_file = message.text.startswith("Failed to load") and "/static/" in message.location["url"]
@@ -94,3 +101,20 @@ async def say(page, text):
     await expect(page.get_by_role("dialog")).to_be_hidden()
     await page.get_by_label("Message", exact=True).fill(text)
     await press(page, "Send")
+
+
+async def axe_findings(page):
+    """What axe-core finds wrong with the page as it stands, as pairs of a rule and an element."""
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate(_axe())
+    return await page.evaluate("""async () => {
+        const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+        return violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => [id, html]));
+    }""")
+
+
+@cache
+def _axe():
+    if not (script := NODE_MODULES / "axe-core/axe.min.js").exists():
+        pytest.skip("axe-core is not installed")
+    return script.read_text()

@@ -4,10 +4,13 @@ import shutil
 from functools import cache
 from pathlib import Path
 
+NODE_MODULES = Path(__file__).parent / "node_modules"
+
 
 @cache
 def chromium():
-    for name in ("chromium", "chromium-browser", "google-chrome"):
+    """The headless shell comes first: it has no browser window to build for each test."""
+    for name in ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"):
         if found := shutil.which(name):
             return found
     caches = [Path.home() / ".cache/ms-playwright", Path.home() / "Library/Caches/ms-playwright"]
@@ -30,7 +33,7 @@ def nginx():
 
 if __name__ == "__main__":
     programs = {
-        "chromium": chromium(),
+        "chromium-headless-shell": chromium(),
         "postgresql": postgres_bin(),
         "npm": shutil.which("npm"),
         "nginx-light": nginx(),

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.browser import go_to
+from gateway.api.navigation import PAGES
 
 
 @pytest.fixture
@@ -8,9 +8,8 @@ def visit(browser):
     """Signs a user of a running Sayso in, in a window of their own, and opens a page by its title."""
 
     async def open_page(sayso, user, title, **options):
-        page = await browser.signed_in(await sayso.link(user), **options)
-        await go_to(page, title)
-        return page
+        (path,) = (page.path for page in PAGES if page.title == title)
+        return await browser.signed_in(await sayso.link(user), path, **options)
 
     return open_page
 

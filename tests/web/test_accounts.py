@@ -13,7 +13,7 @@ async def test_invited_user_sets_a_password_signs_out_and_comes_back_to_the_same
     await press(admin, "Add a user")
     await admin.get_by_label("Name").fill("Noor")
     await press(admin, "Add")
-    page = await browser.signed_in(await admin.get_by_role("dialog").locator("pre").inner_text())
+    page = await browser.window(await admin.get_by_role("dialog").locator("pre").inner_text())
 
     await page.get_by_role("link", name="Set one").click()
     await press(page, "Set password")

@@ -139,3 +139,16 @@ async def test_requester_sees_whom_they_wait_for_and_the_admin_is_notified(sayso
     assert await eventually(lambda: admin.evaluate("window.told")) == "member wants to run calculator"
     await admin.get_by_role("link", name="member wants to run").click()
     await expect(admin.locator(".approval")).to_be_focused()
+
+
+async def test_second_person_card_has_no_buttons_for_the_requester_and_no_edit_for_the_other(sayso, visit):
+    await sayso.admin.api.post("rules", json={"effect": "ask_admin", "tool": "calculator", "second_person": True})
+    await sayso.user("noor", "admin")
+    requester, other = await visit(sayso, "admin", "Chat"), await visit(sayso, "noor", "Approvals")
+
+    await say(requester, PERCENT)
+
+    await expect(requester.locator(".approval .card-foot")).to_have_text("Waiting for a second person: noor.")
+    await expect(other.locator(".approval button")).to_have_text(["Approve", "Reject"])
+    await press(other, "Approve")
+    await expect(requester.locator(".call")).to_contain_text("Approved by noor")

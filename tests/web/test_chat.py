@@ -2,8 +2,9 @@ from playwright.async_api import expect
 
 from gateway.demo.entities import sample_records
 from mcp_servers.common import clock
-from tests.support.browser import press, say
+from tests.support.browser import PHONE, go_to, press, say
 from tests.support.model import Pause, calls, delta, fails, says
+from tests.support.waiting import eventually
 
 
 async def test_detected_questions_give_the_right_tables_with_no_model(sayso, visit):
@@ -179,3 +180,30 @@ async def test_rows_sort_chart_and_download_safely(with_model, scripted_model, v
 
     saved = (await (await download.value).path()).read_text("utf-8-sig")
     assert saved.splitlines() == ['"label","total"', '"\'=1+1",9.50', '"say ""b""",-100.25', '"c",', '"d",10.00']
+
+
+async def test_chat_on_a_phone_works_by_keyboard_alone_and_keeps_what_was_typed(sayso, visit):
+    page = await visit(sayso, "member", "Chat", viewport=PHONE)
+    keyboard, box = page.keyboard, page.get_by_label("Message", exact=True)
+
+    async def go_back_to(name):
+        await eventually(lambda: step_back(page.get_by_role("button", name=name, exact=True)))
+        await keyboard.press("Enter")
+
+    async def step_back(wanted):
+        await keyboard.press("Shift+Tab")
+        return await wanted.and_(page.locator(":focus")).count()
+
+    await expect(box).to_be_focused()
+    await keyboard.type("2 + 2\n")
+    await go_back_to("Approve")
+    await expect(page.locator(".prose")).to_contain_text("= 4")
+    await go_back_to("Chats")
+    await expect(page.get_by_role("link", name="2 + 2")).to_be_visible()
+    await keyboard.press("Escape")
+    await expect(page.get_by_role("link", name="2 + 2")).to_be_hidden()
+
+    await box.fill("Half a thought")
+    await go_to(page, "Files")
+    await go_to(page, "Chat")
+    await expect(box).to_have_value("Half a thought")

@@ -1,6 +1,5 @@
 from playwright.async_api import expect
 
-from tests.support.browser import go_to
 from tests.support.reading import PETS, load_tables
 
 DROP = """(zone, [name, text]) => {
@@ -10,14 +9,8 @@ DROP = """(zone, [name, text]) => {
 }"""
 
 
-async def open_data(browser, sayso, user):
-    page = await browser.signed_in(await sayso.link(user))
-    await go_to(page, "Data")
-    return page
-
-
-async def test_admin_drops_a_file_settles_its_dates_and_marks_a_column(sayso, browser):
-    page = await open_data(browser, sayso, "admin")
+async def test_admin_drops_a_file_settles_its_dates_and_marks_a_column(sayso, visit):
+    page = await visit(sayso, "admin", "Data")
 
     await page.locator(".drop-zone").evaluate(DROP, ["visits.csv", "day,<b>who</b>\n03/04/2026,<i>Ann</i>\n"])
     await expect(page.get_by_role("dialog")).to_contain_text("could be in March or April")
@@ -36,9 +29,9 @@ async def test_admin_drops_a_file_settles_its_dates_and_marks_a_column(sayso, br
     await expect(page.get_by_text("No tables yet")).to_be_visible()
 
 
-async def test_member_sees_rows_only_while_developer_tools_are_on(sayso, browser):
+async def test_member_sees_rows_only_while_developer_tools_are_on(sayso, visit):
     await load_tables(sayso.parts.catalog, sayso.admin.caller, pets=PETS)
-    page = await open_data(browser, sayso, "member")
+    page = await visit(sayso, "member", "Data")
     await expect(page.get_by_text("Rows are not shown")).to_be_visible()
     await expect(page.locator(".drop-zone")).to_have_count(0)
 

@@ -4,7 +4,7 @@ import { fill, h } from "../../dom.js";
 import { exact } from "../../exact.js";
 import { onRefusal } from "../../rest.js";
 import { ago } from "../../times.js";
-import { badge, button, icon, iconButton, loading, plural, problem } from "../../widgets.js";
+import { badge, button, icon, iconButton, plural, problem } from "../../widgets.js";
 import * as actions from "./actions.js";
 import { reviewOf } from "./review.js";
 import { byWhom, runButton, smallPrint, statusBadge } from "./wording.js";
@@ -49,7 +49,7 @@ function history(query) {
 }
 
 function folded(query, open) {
-  const content = h(".stack", loading());
+  const content = h(".stack");
   const ontoggle = async ({ target }) => target.open && fill(content, await reviewOf(query).catch(onRefusal(problem)));
   return h("details", { open, ontoggle }, h("summary", "SQL and details"), content);
 }

@@ -1,13 +1,10 @@
 from playwright.async_api import expect
 
-from tests.support.browser import go_to
-
 NAME = "<b>50% #1.md"
 
 
-async def test_member_uploads_replaces_finds_downloads_and_deletes_a_file(sayso, browser):
-    page = await browser.signed_in(await sayso.link("member"))
-    await go_to(page, "Files")
+async def test_member_uploads_replaces_finds_downloads_and_deletes_a_file(sayso, visit):
+    page = await visit(sayso, "member", "Files")
     await expect(page.get_by_text("No files yet")).to_be_visible()
     link = page.locator("#files").get_by_role("link", name=NAME)
 
