@@ -1,5 +1,3 @@
-import re
-
 import httpx
 from playwright.async_api import expect
 
@@ -42,7 +40,7 @@ async def test_role_change_reaches_an_open_window_and_the_last_admin_stays(sayso
     await expect(admin.get_by_label("Role of admin")).to_have_value("admin")
     await admin.get_by_label("Role of member").select_option("admin")
     await expect(member.get_by_role("navigation").get_by_role("link", name="Audit")).to_be_visible()
-    await press(admin.locator("#users").get_by_role("row", name=re.compile("^member")), "Remove")
+    await press(admin, "Remove member")
     await press(admin.get_by_role("dialog"), "Remove")
 
     await expect(member).to_have_title("Sign in · Sayso")

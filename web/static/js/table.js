@@ -38,7 +38,7 @@ export function table(label, columns, rows, atOnce = ROWS_AT_ONCE) {
     const line = (row) =>
       h(
         "tr",
-        columns.map((column) => h("td", { class: alignment(column) }, column.cell(row))),
+        columns.map((column) => h("td", { class: alignment(column), "data-label": column.label }, column.cell(row))),
       );
     fill(body, ordered.slice(0, count).map(line));
     more.hidden = count >= rows.length;

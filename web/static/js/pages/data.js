@@ -44,7 +44,9 @@ function sourcePicker(datasources, source) {
     h("label", { for: picker.id }, "Datasource"),
     h("div", picker),
     source.kind !== "loaded" && badge(`${KINDS[source.kind] ?? source.kind}, queried directly`),
-    isAdmin && source.name !== "main" && button("Remove datasource", () => removeDatasource(source), "quiet small"),
+    isAdmin &&
+      source.name !== "main" &&
+      button("Remove datasource", () => removeDatasource(source), "quiet small danger"),
   );
 }
 

@@ -21,8 +21,8 @@ const clearButton = button("Clear decided", clear, "small");
 const foot = h(
   ".spread",
   h(
-    "p.row.hint.shortcuts",
-    SHORTCUTS.map(([key, does]) => h("span", h("kbd", key), ` ${does} `)),
+    "p.row.muted.small.shortcuts",
+    SHORTCUTS.map(([key, does]) => h("span", h("kbd", key), ` ${does}`)),
   ),
   clearButton,
 );

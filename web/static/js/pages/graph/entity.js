@@ -25,7 +25,7 @@ export async function entityView(id, go) {
       h(
         ".card-head",
         h("h2.entity-name", entity.name),
-        scopes.includes("data:write") && button("Delete", () => deleteEntity(entity, go), "quiet small"),
+        scopes.includes("data:write") && button("Delete", () => deleteEntity(entity, go), "quiet small danger"),
       ),
       h(".card-body.entity-facts", facts([["Type", type], ["Key", entity.key], ...properties, ...times])),
     ),

@@ -21,7 +21,10 @@ export async function typeView(name) {
     ["Also called", type.synonyms.join(", ")],
     ["Relations", relations.join(" · ")],
   ]);
-  const actions = [button("Edit", () => edit(type), "small"), button("Delete", () => deleteType(type), "quiet small")];
+  const actions = [
+    button("Edit", () => edit(type), "small"),
+    button("Delete", () => deleteType(type), "quiet small danger"),
+  ];
   return h(
     ".card",
     h(".card-head", h("h2.entity-name", type.name), isAdmin && h(".row", actions)),

@@ -19,7 +19,7 @@ export async function usersTable() {
     h(
       ".row",
       !user.has_provider && button("Sign-in link", () => showLink(user), "quiet small"),
-      iconButton("trash", "Remove", () => askToRemove(user)),
+      iconButton("trash", `Remove ${user.name}`, () => askToRemove(user)),
     );
   const columns = [
     {

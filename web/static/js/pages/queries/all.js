@@ -45,7 +45,7 @@ export function showAll(element, search) {
 
   function draw() {
     for (const { name, count } of TABS) count.textContent = queries.filter(inTab(name)).length;
-    TABS[2].count.classList.toggle("warn", queries.some(isPending));
+    TABS[2].count.className = queries.some(isPending) ? "count" : "badge";
     const found = queries.filter(inTab(shown.name)).filter((query) => mentions(query, search.value));
     const nothing = search.value ? empty("No query matches", "Try other words.") : empty(shown.title, shown.advice);
     keepingFocus(list, () => fill(list, found.length ? found.map(cardOf) : h(".card", nothing)));
