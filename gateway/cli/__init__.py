@@ -64,7 +64,8 @@ def main() -> None:
             _load_dotenv()
         app(prog_name="sayso")
     except SaysoError as error:
-        sys.exit(f"sayso: {' '.join(error.message.splitlines())}")
+        # An engine's error points into the SQL with a line of carets, which would point at nothing here.
+        sys.exit(f"sayso: {' '.join(line for line in error.message.splitlines() if line.strip(' ^'))}")
     except OSError as error:
         sys.exit(f"sayso: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
     except UnicodeError:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.invocation import Invocation, command, confirm, group, print_table, say
+from gateway.cli.invocation import Invocation, Yes, command, confirm, group, print_table, say
 from mcp_servers.common.caller import Role, Scope
 from mcp_servers.common.tablefiles.names import counted
 
@@ -17,7 +17,7 @@ users = group("Add, list and remove a project's users.")
 tokens = group("Add, list and revoke tokens.")
 
 Path = Annotated[str, typer.Argument(metavar="ORG/NAME")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
 @command(projects, "add")
@@ -52,7 +52,7 @@ async def remove_project(invocation: Invocation, path: Path, yes: Yes = False) -
 @command(users, "add")
 async def add_user(
     invocation: Invocation,
-    name: str,
+    name: Name,
     role: Annotated[Role, typer.Option(case_sensitive=False, help="The role in the project.")],
     password_stdin: Annotated[bool, typer.Option("--password-stdin", help="Read a password from stdin.")] = False,
 ) -> None:
@@ -79,7 +79,7 @@ async def add_user(
 
 
 @command(users, "link")
-async def link_user(invocation: Invocation, name: str) -> None:
+async def link_user(invocation: Invocation, name: Name) -> None:
     """Print a one-time sign-in link: an invitation, or a way back in."""
     from gateway.accounts.sessions import add_link
 
@@ -99,7 +99,7 @@ async def list_users(invocation: Invocation) -> None:
 
 
 @command(users, "remove")
-async def remove_user(invocation: Invocation, name: str) -> None:
+async def remove_user(invocation: Invocation, name: Name) -> None:
     """Take a user out of the project. One who is left with none is retired, and the name is never reused."""
     from gateway.accounts.users import remove_member
 
@@ -111,10 +111,10 @@ async def remove_user(invocation: Invocation, name: str) -> None:
 @command(tokens, "add")
 async def add_token(
     invocation: Invocation,
-    user: Annotated[str, typer.Option(help="Whose token it is.")],
+    user: Annotated[str, typer.Option(metavar="NAME", help="Whose token it is.")],
     scope: Annotated[list[Scope] | None, typer.Option(help="May be repeated. Default: all of the user's role.")] = None,
-    expires: Annotated[str | None, typer.Option(help="A lifetime such as 30d. Default: none.")] = None,
-    name: Annotated[str, typer.Option(help="What it is for.")] = "",
+    expires: Annotated[str | None, typer.Option(metavar="TIME", help="A lifetime such as 30d. Default: none.")] = None,
+    name: Annotated[str, typer.Option(metavar="TEXT", help="What it is for.")] = "",
 ) -> None:
     """Make a token, and print it alone. It cannot be shown again."""
     from gateway.accounts.tokens import add_token, parse_lifetime
@@ -143,7 +143,7 @@ async def list_tokens(invocation: Invocation) -> None:
 
 @command(tokens, "remove")
 async def remove_token(
-    invocation: Invocation, token: Annotated[str, typer.Argument(help="Its id, or itself.")]
+    invocation: Invocation, token: Annotated[str, typer.Argument(metavar="TOKEN", help="Its id, or itself.")]
 ) -> None:
     """Revoke a token."""
     from gateway.accounts.tokens import remove_token

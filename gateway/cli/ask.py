@@ -13,10 +13,16 @@ app = group()
 @command(app, "ask")
 async def ask(
     invocation: Invocation,
-    text: str,
-    url: Annotated[str | None, typer.Option(envvar="SAYSO_URL", help="Default: the server started last.")] = None,
-    token: Annotated[str | None, typer.Option(envvar="SAYSO_TOKEN", help="From `sayso token add`.")] = None,
-    conversation: Annotated[str | None, typer.Option(help="The id of a conversation to go on with.")] = None,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    url: Annotated[
+        str | None, typer.Option(envvar="SAYSO_URL", metavar="URL", help="Default: the server started last.")
+    ] = None,
+    token: Annotated[
+        str | None, typer.Option(envvar="SAYSO_TOKEN", metavar="TOKEN", help="From `sayso token add`.")
+    ] = None,
+    conversation: Annotated[
+        str | None, typer.Option(metavar="ID", help="The id of a conversation to go on with.")
+    ] = None,
 ) -> None:
     """One chat turn against a running server, with approval prompts."""
     from gateway.cli.terminal import TerminalTurn

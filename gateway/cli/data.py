@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.accounts import Yes
-from gateway.cli.invocation import Invocation, command, confirm, group, print_table, printable, say
+from gateway.cli.invocation import Invocation, Yes, command, confirm, group, print_table, printable, say
 from gateway.cli.tablefiles import progress_bar, with_read_options
 from mcp_servers.common.errors import BadInput
 from mcp_servers.common.tablefiles.names import counted, listed
@@ -46,16 +45,27 @@ async def say_how_to_reach(catalog: "Catalog", operator: "Caller") -> None:
 async def add(
     invocation: Invocation,
     options: ReadOptions,
-    places: Annotated[list[str], typer.Argument(metavar="PATH|URL...")],
-    table: Annotated[str | None, typer.Option(help="The table's name. A folder's files then make one table.")] = None,
+    places: Annotated[list[str], typer.Argument(metavar="PATH|URL")],
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table's name. A folder's files then make one table.")
+    ] = None,
     datasource: Source = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace tables of the same names.")] = False,
     http_header: Annotated[
         list[str] | None,
-        typer.Option("--header", "-H", help="For an API: 'Name: value'. A ${VARIABLE} in it is read at each fetch."),
+        typer.Option(
+            "--header",
+            "-H",
+            metavar="HEADER",
+            help="For an API: 'Name: value'. A ${VARIABLE} in it is read at each fetch.",
+        ),
     ] = None,
-    cursor: Annotated[str | None, typer.Option(help="For an API: where a page has the next one's cursor.")] = None,
-    cursor_param: Annotated[str, typer.Option(help="For an API: the query parameter for the cursor.")] = "cursor",
+    cursor: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="For an API: where a page has the next one's cursor.")
+    ] = None,
+    cursor_param: Annotated[
+        str, typer.Option(metavar="NAME", help="For an API: the query parameter for the cursor.")
+    ] = "cursor",
 ) -> None:
     """Load a file, a folder or a JSON API into tables."""
     from mcp_servers.data.ingest.loader import Loader, Taken
@@ -83,7 +93,7 @@ async def add(
 @command(app, "refresh")
 async def refresh(
     invocation: Invocation,
-    tables: Annotated[list[str] | None, typer.Argument(metavar="[TABLE]...")] = None,
+    tables: Annotated[list[str] | None, typer.Argument(metavar="TABLE")] = None,
     datasource: Source = None,
 ) -> None:
     """Load tables again from their files or APIs. Default: all that have one."""
@@ -124,7 +134,7 @@ async def list_tables(
 @command(app, "remove")
 async def remove(
     invocation: Invocation,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME")] = None,
     datasource: Source = None,
     yes: Yes = False,
 ) -> None:

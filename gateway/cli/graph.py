@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.accounts import Yes
-from gateway.cli.invocation import Invocation, command, confirm, group, print_table, printable, say
+from gateway.cli.invocation import Invocation, Yes, command, confirm, group, print_table, printable, say
 from gateway.cli.tablefiles import progress_bar, with_read_options
 from mcp_servers.common.tablefiles.options import ReadOptions
 

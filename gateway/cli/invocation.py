@@ -32,6 +32,7 @@ ProjectPath = Annotated[
     str | None,
     typer.Option(envvar="SAYSO_PROJECT", metavar="ORG/NAME", help=f"The project. Default: {DEFAULT_PROJECT}."),
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 # Holds the address of the server that was started last.
 _ADDRESS_FILE = "address"

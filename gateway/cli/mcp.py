@@ -27,15 +27,17 @@ class Server(StrEnum):
 async def mcp(
     invocation: Invocation,
     options: ReadOptions,
-    server: Annotated[Server, typer.Argument(help="The server to run.")],
+    server: Annotated[Server, typer.Argument(metavar="SERVER", help="The server to run.")],
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH]...",
+            metavar="PATH",
             help="For data or pipeline: serve just these files or folders, read-only, with no state.",
         ),
     ] = None,
-    user: Annotated[str | None, typer.Option(help=f'Act as this user. Default: the member "{LOCAL_USER}".')] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f'Act as this user. Default: the member "{LOCAL_USER}".')
+    ] = None,
 ) -> None:
     """Run an MCP server over stdio, for a desktop client."""
     from gateway.cli import stdio

@@ -14,18 +14,18 @@ from mcp_servers.common.tablefiles.options import ReadOptions
 
 Command = Callable[..., Coroutine[Any, Any, None]]
 
-# For each field of ReadOptions: its type on the command line, its flag, and the flag's help.
+# For each field of ReadOptions: its type on the command line, its flag with a name for its value, and the flag's help.
 _FLAGS: dict[str, tuple[Any, str, str]] = {
-    "date_format": (str, "--date-format", "day-first, month-first, or a format like DD/MM/YYYY or %d/%m/%Y."),
-    "decimal": (str, "--decimal", 'The decimal mark: "." or ",".'),
-    "delimiter": (str, "--delimiter", 'The character between fields, or "tab".'),
-    "encoding": (str, "--encoding", "The text's encoding, such as windows-1250."),
+    "date_format": (str, "--date-format FORMAT", "day-first, month-first, or a format like DD/MM/YYYY or %d/%m/%Y."),
+    "decimal": (str, "--decimal MARK", 'The decimal mark: "." or ",".'),
+    "delimiter": (str, "--delimiter CHAR", 'The character between fields, or "tab".'),
+    "encoding": (str, "--encoding NAME", "The text's encoding, such as windows-1250."),
     "header": (bool, "--has-header/--no-header", "Whether the first row names the columns."),
-    "skip": (int, "--skip", "Lines above the table."),
-    "skip_footer": (int, "--skip-footer", "Rows below the table, such as a total."),
-    "sheet": (str, "--sheet", "The one sheet of a workbook, or table of a database file, to read."),
-    "records": (str, "--records", "Where JSON has its records, such as data.items."),
-    "text_columns": (list[str], "--text", 'A column to keep as it is written, or "*" for all. May be repeated.'),
+    "skip": (int, "--skip N", "Lines above the table."),
+    "skip_footer": (int, "--skip-footer N", "Rows below the table, such as a total."),
+    "sheet": (str, "--sheet NAME", "The one sheet of a workbook, or table of a database file, to read."),
+    "records": (str, "--records FIELD", "Where JSON has its records, such as data.items."),
+    "text_columns": (list[str], "--text COL", 'A column to keep as it is written, or "*" for all. May be repeated.'),
 }
 
 
@@ -44,12 +44,17 @@ def with_read_options(function: Command) -> Command:
             field,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[type_ | None, typer.Option(flag, help=text, show_default=False)],
+            annotation=Annotated[type_ | None, _option(flag, text)],
         )
         for field, (type_, flag, text) in _FLAGS.items()
     ]
     vars(run)["__signature__"] = inspect.Signature(own + flags)
     return run
+
+
+def _option(flag: str, text: str) -> object:
+    name, _, value = flag.partition(" ")
+    return typer.Option(name, metavar=value or None, help=text, show_default=False)
 
 
 @contextmanager

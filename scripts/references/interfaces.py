@@ -139,7 +139,8 @@ def _parameters(parameters: Iterable[Any]) -> str:
 def _spelling(parameter: Any) -> str:
     if parameter.param_type_name == "option":
         return " / ".join([parameter.opts[0], *parameter.secondary_opts]) + f" {parameter.metavar or ''}".rstrip()
-    return str(parameter.metavar or parameter.name.upper())
+    name = parameter.metavar or parameter.name.upper()
+    return f"{name if parameter.required else f'[{name}]'}{'...' if parameter.nargs == -1 else ''}"
 
 
 def _route(endpoint: Endpoint) -> tuple[str, ...]:

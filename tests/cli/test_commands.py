@@ -96,3 +96,9 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported
     assert not imported & {"asyncio", "logging", "pydantic", "rich", "sqlalchemy", "msgspec"}
     assert "..." not in shown.stdout.partition("Commands:")[2]
+
+
+async def test_stdio_server_without_tools_says_why(run):
+    out, err = await run("mcp", "data")
+
+    assert (out, "turns Developer Tools on" in err) == ("", True)

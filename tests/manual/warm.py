@@ -4,6 +4,7 @@
 that process's streams, folder and environment. The fork gets SIGTERM if that process goes away.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -13,7 +14,21 @@ import socket
 import sys
 import threading
 
-_HEAVY = ("gateway.app", "gateway.api.server", "gateway.cli.stdio", "gateway.demo", "gateway.operations.backups")
+_HEAVY = (
+    "gateway.app",
+    "gateway.api.server",
+    "gateway.cli.file_servers",
+    "gateway.cli.stdio",
+    "gateway.cli.terminal",
+    "gateway.demo",
+    "gateway.operations.backups",
+    "gateway.operations.doctor",
+    "mcp_servers.graph.importing",
+    "alembic.command",
+    "aiosqlite",
+    "sqlalchemy.dialects.sqlite",
+    "uvloop",
+)
 
 
 def run(address, arguments):
@@ -28,7 +43,8 @@ def keep(address):
     """Returns in each fork that is to run a command."""
     for module in _HEAVY:
         importlib.import_module(module)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # Or each fork would copy all these objects, by collecting garbage among them.
+    gc.freeze()
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen()
@@ -37,7 +53,6 @@ def keep(address):
         while os.fork():
             connection.close()
             connection, _ = listener.accept()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if command := os.fork():
         _report(command, connection)
     _take_over(connection)
@@ -69,8 +84,18 @@ def _take_over(connection):
     os.environ.update(environment)
 
 
+def _run_main():
+    """Without the interpreter's clean-up at the end, which takes longer than most commands. Streams are unbuffered."""
+    try:
+        importlib.import_module("gateway.cli").main()
+    except SystemExit as ending:
+        if isinstance(ending.code, str):
+            print(ending.code, file=sys.stderr)
+        os._exit(ending.code if isinstance(ending.code, int) else int(bool(ending.code)))
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "run":
         sys.exit(run(sys.argv[2], sys.argv[3:]))
     keep(sys.argv[2])
-    importlib.import_module("gateway.cli").main()
+    _run_main()
