@@ -18,6 +18,7 @@ from tests.manual.examples import PAGES, ROOT, examples_of
 from tests.support.gateway import User
 from tests.support.mcp import mcp_client, tool_names
 from tests.support.model import ScriptedModel
+from tests.support.waiting import eventually
 
 _WITH_EXAMPLES = [page for page in PAGES if examples_of(page)]
 
@@ -105,11 +106,19 @@ async def use_settings(clone, example, member, database):
 
 
 async def call_tool(example, member):
+    """It must find something, once the server has heard of what the commands above it did."""
+    results = []
+
+    async def finds_something():
+        results.append(result := await client.call_tool(example.tool, json.loads(example.text)))
+        found = result.structured_content or {}
+        return not result.is_error and [] not in (found.get("entities"), found.get("results", found).get("rows"))
+
     async with mcp_client(member, "/mcp?profile=headless") as client:
-        result = await client.call_tool(example.tool, json.loads(example.text))
-    assert not result.is_error, f"{example.place}: {result.content}"
-    found = result.structured_content
-    assert [] not in (found.get("entities"), found.get("results", found).get("rows")), f"{example.place} finds nothing"
+        try:
+            await eventually(finds_something, 10)
+        except AssertionError:
+            raise AssertionError(f"{example.place}: {results[-1].content}") from None
 
 
 async def connect_clients(clone, example):
