@@ -17,6 +17,9 @@ SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
 _VALUE = re.compile(r"[-+($€£]?\d[\d.,:/ TZ+-]*[%)]?|true|false", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d([-/]\d\d)?")
+_RULE = re.compile(r"[-= :+|]*")
+# What database clients print below a result, and the mark with which old programs end a file.
+_CLOSING = re.compile(r"\(\d+ rows?(\(s\))?( affected)?\)|\x1a")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
@@ -45,6 +48,9 @@ def find_layout(label: str, sample: Sequence[Row], options: ReadOptions, unit: s
         title = excerpt(" ".join(filter(None, rows[0][1])))
         notes.append(f"Left out {counted(top, unit)} above the table, from {title}. Pass --skip to change that.")
     if options.header or (options.header is None and not _is_data(cells, body)):
+        if body and _is_rule(body[0]):
+            number = rows[top + 1][0]
+            notes.append(f"Left out {unit} {number:,}, which underlines the names.")
         return Layout(list(cells), number, notes)
     if options.header is None:
         notes.append(f"The first {unit} looks like data, so columns are numbered. Pass --has-header if it names them.")
@@ -59,12 +65,25 @@ def first_table_row(rows: Sequence[Row]) -> int:
         above = rows[top][1]
         if _filled(cells) <= max(_filled(earlier) for _, earlier in rows[:place]):
             continue
+        if len(cells) < usual and _is_preamble(rows, place):
+            continue
         set_apart = number > rows[place - 1][0] + 1 and place <= top + 10
         dwarfed = len(above) < usual or 2 * _filled(above) <= _filled(cells) or set_apart
         if not (dwarfed and len(cells) >= usual > 1 and _is_names(cells)):
             break
         top = place
     return top
+
+
+def _is_preamble(rows: Sequence[Row], place: int) -> bool:
+    """A comment, or a row with an empty one not far below it."""
+    below = rows[place : _TITLE_ROWS + 1]
+    return below[0][1][0].startswith("#") or below[-1][0] - below[0][0] >= len(below)
+
+
+def _is_rule(cells: Sequence[str]) -> bool:
+    """Not a row of "-" or "--", which stand for missing values."""
+    return all(map(_RULE.fullmatch, cells)) and any("---" in cell or "===" in cell for cell in cells)
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -111,10 +130,14 @@ class Body:
         self._unit = unit
         self._short: list[int] = []
         self._last: Sequence[str] = ()
+        self._closings: list[int] = []
 
     def __iter__(self) -> Iterator[list[object]]:
         held: deque[Row] = deque()
         for row in self._rows:
+            if not self._footer and len(row[1]) == 1 < self._width and _CLOSING.fullmatch(row[1][0]):
+                self._closings.append(row[0])
+                continue
             held.append(row)
             if len(held) > self._footer:
                 number, self._last = held.popleft()
@@ -124,6 +147,9 @@ class Body:
 
     def notes(self) -> list[str]:
         notes = total_note(self._last)
+        if self._closings:
+            marks = f"{counted(len(self._closings), self._unit)}, first {self._unit} {self._closings[0]:,}"
+            notes.append(f"Left out, as only marking the end of the rows: {marks}.")
         if self._short:
             few = f"{counted(len(self._short), self._unit)}, first {self._unit} {self._short[0]:,}"
             notes.append(f"Fields are missing at the end of {few}. They are NULL.")

@@ -62,6 +62,11 @@ ISO_TIMES = (
     _cast("TIMESTAMP_NS", rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,9}})?"),
     _cast("TIMESTAMPTZ", rf"{_DAY}[T ]{_CLOCK}{_ZONE}"),
     _cast("TIMESTAMPTZ", rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,9}})?{_ZONE}", "times, to the microsecond"),
+    Spelling(
+        "TIMESTAMPTZ",
+        rf"{_DAY} {_CLOCK} [-+]\d\d:?\d\d",
+        r"TRY_CAST(regexp_replace(@, ' ([-+])', '\1') AS TIMESTAMPTZ)",
+    ),
     _cast("TIME", r"\d\d:\d\d:\d\d(?:\.\d{1,6})?"),
 )
 
@@ -111,10 +116,12 @@ def _dressed_number(mark: str, group: str, unit: str) -> Spelling:
     # Groups set apart by plain spaces could be a phone number, unless a fraction follows.
     spaced = rf"[1-9]\d{{0,2}}(?:(?:{_GAP}\d{{3}})+[{mark}]\d+|(?:{_GAP.replace(' ', '')}\d{{3}})+)"
     amount = rf"(?:{whole}(?:[{mark}]\d+)?|{spaced})"
+    # Excel's accounting format sets the sign apart, and writes zero as a dash.
+    accounting = rf"|[{unit}] *(?:-{amount}?|\({amount}\))|- *[{unit}]" if unit not in ("", "%") else ""
     if unit:
-        amount = rf"(?:[{unit}]{_GAP}?{amount}|{amount}(?:{_GAP}?[{unit}])?)"
-    pattern = rf"[-−]?{amount}|{amount}-|\({amount}\)" + (rf"|[{unit}]-{amount}" if unit else "")
-    digits = f"replace(regexp_replace(@, '[^0-9{mark}]', '', 'g'), ',', '.')"
+        amount = rf"(?:[{unit}]{_GAP}*{amount}|{amount}(?:{_GAP}?[{unit}])?)"
+    pattern = rf"[-−]?{amount}|{amount}-|\({amount}\){accounting}"
+    digits = f"coalesce(nullif(replace(regexp_replace(@, '[^0-9{mark}]', '', 'g'), ',', '.'), ''), '0')"
     conversion = f"CASE WHEN regexp_matches(@, '[-−(]') THEN '-' ELSE '' END || {digits}"
     described = f"numbers with a decimal {'point' if mark == '.' else 'comma'}" + (unit and f', without "{unit}"')
     return Spelling(NUMBER, pattern, conversion, described, mark)

@@ -39,7 +39,8 @@ def reader_for(source: Source, suffix: str, *, in_folder: bool) -> Reader:
         if start.startswith(signature, offset):
             return reader
     if start.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"%pdf")):
-        raise NoTable(f"{source.label} is a web page or a document, not a table file.")
+        advice = " Open it in a spreadsheet, and save it as .xlsx or .csv." if suffix == ".xls" else ""
+        raise NoTable(f"{source.label} is a web page or a document, not a table file.{advice}")
     if start.startswith(b"```"):
         raise BadInput(f"{source.label} begins with a code fence (```). Remove the fence's first and last lines.")
     # Web applications name text files so, for Excel to open them.
