@@ -28,7 +28,9 @@ class Answer:
 
 def escape(text: str) -> str:
     """One line that renders as exactly this text."""
-    return _LIST_NUMBER.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", " ".join(text.split())))
+    # Functions, because a template is looked up on every call, and most texts have no match.
+    escaped = _SPECIAL.sub(lambda special: f"\\{special[0]}", " ".join(text.split()))
+    return _LIST_NUMBER.sub(lambda number: f"{number[1]}\\{number[2]}", escaped)
 
 
 def plain(value: object) -> str:

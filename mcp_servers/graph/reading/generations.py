@@ -8,13 +8,16 @@ from sqlalchemy import Connection, bindparam, select
 
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.database import Database
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.common.threads import in_thread
 from mcp_servers.graph.reading.view import View
 from mcp_servers.graph.registry import EntityType, Registry
 from mcp_servers.graph.tables import graphs, registries
 
 _EMPTY = Registry()
-_HEAD = select(*graphs.c["number", "generation", "settled"]).where(graphs.c.project_id == bindparam("project_id"))
+_HEAD = Prepared(
+    select(*graphs.c["number", "generation", "settled"]).where(graphs.c.project_id == bindparam("project_id"))
+)
 
 
 class Generations:
@@ -27,7 +30,7 @@ class Generations:
     def view(self, connection: Connection, caller: Caller) -> View:
         """Needs a snapshot."""
         project_id = caller.project_id
-        number, generation, settled = connection.execute(_HEAD, {"project_id": project_id}).first() or (0, 0, True)
+        number, generation, settled = _HEAD.first(connection, {"project_id": project_id}) or (0, 0, True)
         registry = self._registries.get(project_id, _EMPTY)
         if registry.generation != generation:
             stored = connection.scalar(select(registries.c.registry).where(registries.c.graph == number))

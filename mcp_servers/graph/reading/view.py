@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, Table, and_, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, and_, bindparam, func, or_, select, true
 
 from mcp_servers.common import clock
 from mcp_servers.common.caller import Caller, Route
 from mcp_servers.common.errors import Forbidden
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.prepared import Prepared
 from mcp_servers.graph import values
 from mcp_servers.graph.registry import EntityType, Property, Registry
 from mcp_servers.graph.tables import entities
@@ -94,7 +96,13 @@ class View:
         return [self._entity(row) for row in self.connection.execute(query)]
 
     def load(self, serials: Sequence[int]) -> list[Entity]:
-        found = {entity.serial: entity for entity in self.fetch(self.select(entities.c.serial.in_(serials)))}
+        """By serial numbers that a query in this view gave."""
+        if not serials:
+            return []
+        # Rounded up, so that a few statements serve all sizes.
+        width = 2 ** (len(serials) - 1).bit_length()
+        wanted = {f"serial_{place}": serials[place % len(serials)] for place in range(width)}
+        found = {row[0]: self._entity(row) for row in _loading(width).all(self.connection, wanted)}
         return [found[serial] for serial in serials]
 
     def count(self, *where: Condition) -> int:
@@ -114,6 +122,12 @@ class View:
         type_name = self.registry.types_by_id[type_id].name
         times = values.moment_of(created_at), values.moment_of(updated_at)
         return Entity(serial, node, id_, type_name, key, name, values.exact_decoder.decode(properties), *times)
+
+
+@cache
+def _loading(width: int) -> Prepared:
+    places = [bindparam(f"serial_{place}", type_=entities.c.serial.type) for place in range(width)]
+    return Prepared(select(*entities.c[_LOADED]).where(entities.c.serial.in_(places)))
 
 
 def unindexed(column: ColumnElement[int]) -> ColumnElement[int]:
