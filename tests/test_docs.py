@@ -10,6 +10,7 @@ from scripts.references.__main__ import FILES
 from tests.manual.examples import PAGES, ROOT
 
 _SAYSO = typer.main.get_command(app)
+_CONTRIBUTING = ROOT / "docs/contributing.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
@@ -33,6 +34,12 @@ def test_limits_page_has_every_limit_with_its_default():
         return int(amount) * units.get(unit, 1)
 
     assert {key: number(text) for key, text in rows.items()} == Limits().model_dump()
+
+
+def test_every_opt_in_variable_is_on_the_page_for_contributors():
+    tests = "".join(file.read_text() for file in (ROOT / "tests").rglob("test_*.py"))
+
+    assert set(re.findall(r'opt_in\("(\w+)"', tests)) == set(re.findall(r"\| `(SAYSO_\w+)=", _CONTRIBUTING.read_text()))
 
 
 def test_readme_leads_to_every_page():
