@@ -18,7 +18,9 @@ def invite_first_admin(transaction: Transaction, project_path: str) -> dict[str,
         users.c.password_hash.is_not(None),
         exists().where(sessions.c.user_id == users.c.id, sessions.c.expires_at > clock.now()),
         exists().where(provider_subjects.c.user_id == users.c.id),
-        exists().where(tokens.c.user_id == users.c.id),
+        exists().where(
+            tokens.c.user_id == users.c.id, tokens.c.expires_at.is_(None) | (tokens.c.expires_at > clock.now())
+        ),
     )
     if connection.scalar(select(users.c.id).join(memberships).where(memberships.c.role == Role.ADMIN, has_a_way_in)):
         return {}

@@ -95,6 +95,7 @@ class TerminalTurn:
             self._end_line()
             if message["status"] != "completed":
                 raise SaysoError(message["error"] or "The turn was cancelled.")
+            say(f"To go on: --conversation {message['conversation_id']}")
             return True
         return False
 

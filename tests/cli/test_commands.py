@@ -63,6 +63,10 @@ async def test_ask_prompts_and_prints_the_answer(sayso, run, typed, answer):
 
     assert "a: 2500" in err
     assert answer in out
+    assert err.split()[-2:] == [
+        "--conversation",
+        (await sayso.member.api.get("conversations")).json()["conversations"][0]["id"],
+    ]
 
 
 async def test_ask_names_a_refused_token(sayso, run):

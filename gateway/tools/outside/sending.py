@@ -12,6 +12,7 @@ from mcp_servers.common import jsontext
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import Conflict, Unavailable
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 
 MAX_RESULT_BYTES = 12_582_912
 # A call's first reports of progress are all passed on, and after them this many a second.
@@ -42,7 +43,8 @@ async def send_call(
         if harmless:
             raise Unavailable(lost) from None
         raise OutcomeUnknown(lost) from None
-    return _result(entry, answer)
+    # Measuring a result of megabytes would hold the loop up.
+    return await in_thread(_result, entry, answer)
 
 
 def _paced(hooks: CallHooks) -> ProgressFnT:
