@@ -62,7 +62,7 @@ def _parsed(file: Path, text: str, language: str, parse: Callable[[str], Any]) -
 
 def _hint(text: str, cause: str) -> str:
     """The line itself is not quoted, since it may hold a secret."""
-    number = re.search(r"at line (\d+)", cause)
+    number = re.search(r"at line (\d+), column \d+\)$", cause)
     line = text.split("\n")[int(number[1]) - 1] if number else ""
     if line.startswith("```"):
         return " Remove the ``` lines."
