@@ -13,6 +13,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from mcp_servers.common.errors import SaysoError, Unavailable
+from mcp_servers.common.recent import Recent
 from mcp_servers.data.catalog.entries import STORED_TABLE, Datasource, Table, name_key
 from mcp_servers.data.connectors.connector import CACHED_STATEMENTS, Bounds, Connector, Parameters, quoted, sql_error
 from mcp_servers.data.connectors.duck_types import Detour, detour
@@ -136,7 +137,7 @@ class DuckDb(Connector):
             raise failure(error, bounds) from None
         # Kept from query to query: a new cursor and transaction would double the cost of a lookup.
         self._cursor = self.cursor()
-        self._plans: dict[object, _Plan] = {}
+        self._plans: Recent[_Plan] = Recent(CACHED_STATEMENTS)
 
     def cursor(self) -> DuckDBPyConnection:
         """A new one, in a read-only transaction."""
@@ -183,11 +184,10 @@ class DuckDb(Connector):
 
     def _planned(self, sql: str, parameters: Parameters, limit: int | None) -> _Plan:
         key = (sql, limit, *map(type, parameters.values()))
-        if key not in self._plans:
-            if len(self._plans) >= CACHED_STATEMENTS:
-                del self._plans[next(iter(self._plans))]
-            self._plans[key] = _plan(self._cursor, sql, parameters, limit)
-        return self._plans[key]
+        if (plan := self._plans.get(key)) is None:
+            plan = _plan(self._cursor, sql, parameters, limit)
+            self._plans.put(key, plan)
+        return plan
 
     @contextmanager
     def _trying(self) -> Iterator[None]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
+from time import monotonic
 from typing import Any
 
 import psycopg
@@ -23,6 +24,9 @@ from mcp_servers.data.guard.statement import examine
 from mcp_servers.data.results import Result, Rows, distinct_names
 from mcp_servers.data.schema import Schema
 from mcp_servers.data.values import iso_interval, iso_moment, iso_time
+
+# How long the list of the server's functions is believed: an extension may be installed meanwhile.
+FUNCTIONS_SECONDS = 60
 
 # Set per transaction, so that they hold behind a connection pooler too. The guard assumes standard strings.
 _SETTINGS = """
@@ -44,6 +48,7 @@ class Postgres(Connector):
         super().__init__(source, bounds)
         self._connection: psycopg.Connection[Any] | None = None
         self._type_names: dict[tuple[int, int], str] = {}
+        self._acting: tuple[float, frozenset[str]] | None = None
 
     def guard(self, sql: str) -> Reading:
         return examine(sql, "postgres", partial(sqlglot_tree.parse, "postgres"))
@@ -99,7 +104,7 @@ class Postgres(Connector):
 
     def _check_functions(self, reading: Reading) -> None:
         """A read-only transaction does not stop native code, and only the server knows what is installed."""
-        if barred := reading.functions & self._acting_functions:
+        if barred := reading.functions & self._acting_functions():
             raise refusal(f"{min(barred)}() is not allowed.")
 
     def interrupt(self) -> None:
@@ -110,10 +115,12 @@ class Postgres(Connector):
         if self._connection:
             self._connection.close()
 
-    @cached_property
     def _acting_functions(self) -> frozenset[str]:
-        with self._transaction("READ ONLY") as connection:
-            return frozenset(name for (name,) in connection.execute(postgres_catalog.ACTING_FUNCTIONS))
+        if not self._acting or monotonic() - self._acting[0] >= FUNCTIONS_SECONDS:
+            with self._transaction("READ ONLY") as connection:
+                names = frozenset(name for (name,) in connection.execute(postgres_catalog.ACTING_FUNCTIONS))
+            self._acting = (monotonic(), names)
+        return self._acting[1]
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[psycopg.Connection[Any]]:

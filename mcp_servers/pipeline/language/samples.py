@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from mcp_servers.common.caller import Caller
 from mcp_servers.common.errors import SaysoError
+from mcp_servers.common.recent import Recent
 from mcp_servers.data.catalog.entries import Datasource, Table
 from mcp_servers.data.connectors.connector import Connector, quoted
 from mcp_servers.data.reader import Reader
@@ -29,7 +30,7 @@ class Samples:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         # Marking a column as sensitive changes the schema's version, and so the key.
-        self._kept: dict[tuple[str, str, str], tuple[float, Values]] = {}
+        self._kept: Recent[tuple[float, Values]] = Recent(KEPT_TABLES)
 
     async def of(
         self, caller: Caller, source: Datasource, schema: Schema, tables: Sequence[Table]
@@ -44,7 +45,7 @@ class Samples:
 
     async def _cached(self, caller: Caller, source: Datasource, schema: Schema, table: Table) -> Values:
         key = (source.id, schema.version, table.name)
-        until, values = self._kept.get(key, (0.0, {}))
+        until, values = self._kept.get(key) or (0.0, {})
         if until < time.monotonic():
             until, values = time.monotonic() + KEPT_SECONDS, {}
             try:
@@ -52,9 +53,7 @@ class Samples:
                     values = await self._read(caller, source, schema, table)
             finally:
                 # Also after a timeout, so that one slow view does not hold up every question.
-                self._kept[key] = (until, values)
-                if len(self._kept) > KEPT_TABLES:
-                    del self._kept[next(iter(self._kept))]
+                self._kept.put(key, (until, values))
         return values
 
     async def _read(self, caller: Caller, source: Datasource, schema: Schema, table: Table) -> Values:

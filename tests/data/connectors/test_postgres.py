@@ -132,3 +132,14 @@ def test_a_failed_connection_names_the_cause_and_no_credential(postgres, address
         connector.schema()
 
     assert not any(secret in error.value.message for secret in ("s3cret", "carol", "127.0.0.1"))
+
+
+def test_a_native_function_that_is_installed_later_is_barred_too(postgres, monkeypatch):
+    monkeypatch.setattr("mcp_servers.data.connectors.postgres.FUNCTIONS_SECONDS", 0)
+    url = postgres.create_database()
+    with closing(connector_for("postgresql", url)) as opened, psycopg.connect(url, autocommit=True) as owner:
+        assert rows_of(opened, "SELECT abs(-1)") == [[1]]
+        owner.execute("CREATE FUNCTION later() RETURNS integer VOLATILE LANGUAGE internal AS 'pg_backend_pid'")
+
+        with pytest.raises(Forbidden, match=r"later\(\) is not allowed"):
+            rows_of(opened, "SELECT later()")
