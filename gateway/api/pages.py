@@ -1,6 +1,5 @@
 """The pages' routes. A page is a frame that says who is looking; its script fetches the rest over REST."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -19,6 +18,7 @@ from gateway.files import WEB
 from mcp_servers.common import clock
 from mcp_servers.common.caller import Route as Way
 from mcp_servers.common.errors import Forbidden, NotFound, SaysoError, Unauthenticated
+from mcp_servers.common.threads import in_thread
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -117,7 +117,7 @@ async def _render(template: str, status: int = 200, **values: object) -> Respons
         _STATIC.look_for_changes()
         return _templates().get_template(f"{template}.html").render(values)
 
-    return HTMLResponse(await asyncio.to_thread(render), status)
+    return HTMLResponse(await in_thread(render), status)
 
 
 @cache

@@ -44,3 +44,16 @@ async def test_export_is_whole_however_long_the_conversation(sayso, monkeypatch)
     exported = json.loads((await sayso.member.api.get("conversations/export")).text)
 
     assert [message["text"] for message in exported["messages"][::2]] == ["one", "two", "three", "four"]
+
+
+async def test_export_goes_on_past_a_conversation_that_is_deleted_meanwhile(sayso, monkeypatch):
+    socket = await sayso.member.socket()
+    await socket.chat("kept")
+    deleted = (await socket.chat("deleted"))["conversation_id"]
+    listed = (await sayso.member.api.get("conversations")).json()["conversations"]
+    await sayso.member.api.delete(f"conversations/{deleted}")
+    monkeypatch.setattr(conversations, "list_conversations", lambda *_: (listed, None))
+
+    exported = await sayso.member.api.get("conversations/export")
+
+    assert exported.json()["title"] == "kept"

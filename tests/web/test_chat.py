@@ -6,6 +6,8 @@ from tests.support.browser import PHONE, go_to, press, say
 from tests.support.model import Pause, calls, delta, fails, says
 from tests.support.waiting import eventually
 
+CLIPBOARD = ["clipboard-read", "clipboard-write"]
+
 
 async def test_detected_questions_give_the_right_tables_with_no_model(sayso, visit):
     await sayso.parts.graph.add(sayso.admin.caller, sample_records(clock.now()))
@@ -42,7 +44,7 @@ async def test_answer_streams_as_markdown_and_survives_a_reload(with_model, scri
         "Half",
     ]
     scripted_model.queue(says(*opening, " of", " it", pause, " and <img src=x> the rest."))
-    page = await visit(with_model, "member", "Chat")
+    page = await visit(with_model, "member", "Chat", permissions=CLIPBOARD)
 
     await say(page, "Tell me something")
     await expect(page.locator(".draft")).to_have_text("Half of it")
@@ -52,14 +54,18 @@ async def test_answer_streams_as_markdown_and_survives_a_reload(with_model, scri
     await expect(page.locator(".prose code .k")).to_have_text("SELECT")
     await expect(page.locator(".reasoning p")).to_have_text("Let me think.")
     await expect(page.locator(".reasoning p")).to_be_hidden()
+    await page.get_by_text("Reasoning").click()
     pause.release()
     await expect(page.get_by_role("button", name="Retry")).to_be_visible()
     await expect(page.locator(".prose > p")).to_have_text(["A bold start.", "Half of it and <img src=x> the rest."])
+    await expect(page.locator(".reasoning p")).to_be_visible()
+    await press(page, "Copy the code")
+    assert await page.evaluate("navigator.clipboard.readText()") == "SELECT 1\n"
 
 
 async def test_turn_can_be_stopped_retried_edited_and_copied(with_model, scripted_model, visit):
     scripted_model.queue(says("Never ending", Pause()), fails(401), says("Third *try*"))
-    page = await visit(with_model, "member", "Chat", permissions=["clipboard-read", "clipboard-write"])
+    page = await visit(with_model, "member", "Chat", permissions=CLIPBOARD)
     await say(page, "First wording")
     await expect(page.locator(".prose")).to_have_text("Never ending")
 
@@ -129,7 +135,14 @@ async def test_message_written_while_the_server_is_down_is_sent_once_it_is_back(
 
     await first.stop()
     await expect(page.get_by_text("Offline")).to_be_visible()
+    await press(page, "Rename")
+    await press(page, "Save")
+    await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    await press(page, "Cancel")
     await say(page, "What's 2 + 2?")
+    await page.locator("#conversations a").click()
+    await expect(page.get_by_label("Message", exact=True)).to_have_value("What's 2 + 2?")
+    await press(page, "Send")
     await start_sayso(server={"port": first.parts.settings.server.port})
     await press(page, "Approve")
 

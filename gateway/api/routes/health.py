@@ -1,4 +1,3 @@
-import asyncio
 from functools import cache
 
 from sqlalchemy import select
@@ -8,6 +7,7 @@ from gateway.api import openapi, routes
 from gateway.api.auth import parts_of
 from gateway.api.rest import Router
 from mcp_servers.common.jsontext import Json
+from mcp_servers.common.threads import in_thread
 
 router = Router()
 
@@ -30,7 +30,7 @@ async def ready(request: Request) -> Json:
 @router.get("/openapi.json", None, public=True)
 async def description(_: Request) -> Json:
     """This API's OpenAPI description."""
-    return await asyncio.to_thread(_description)
+    return await in_thread(_description)
 
 
 @cache

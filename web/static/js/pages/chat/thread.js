@@ -57,7 +57,7 @@ export class Thread {
 
   showUnsent(text, connected) {
     if (!text) return this.#unsent.remove();
-    const note = !connected && h("p.row.end.hint", "This is sent as soon as Sayso can be reached.");
+    const note = !connected && h("p.row.end.muted.small", "This is sent as soon as Sayso can be reached.");
     this.#element.append(fill(this.#unsent, h(".question", bubble(text)), note));
   }
 
