@@ -12,7 +12,9 @@ DROP = """(zone, [name, text]) => {
 async def test_admin_drops_a_file_settles_its_dates_and_marks_a_column(sayso, visit):
     page = await visit(sayso, "admin", "Data")
 
-    await page.locator(".drop-zone").evaluate(DROP, ["visits.csv", "Our visits\n\nday,<b>who</b>\n03/04/2026,<i>Ann</i>\n"])
+    await page.locator(".drop-zone").evaluate(
+        DROP, ["visits.csv", "Our visits\n\nday,<b>who</b>\n03/04/2026,<i>Ann</i>\n"]
+    )
     await expect(page.get_by_role("dialog")).to_contain_text("could be in March or April")
     await page.get_by_label("Day first").check()
     await page.get_by_role("button", name="Load", exact=True).click()
