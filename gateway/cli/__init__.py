@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import accounts, ask, audit, data, graph, mcp, operations, queries, serve, sql
+from gateway.cli import accounts, ask, audit, data, graph, mcp, operations, options, queries, serve, sql
 from gateway.cli.invocation import Config, DataDir, ProjectPath, group
 from mcp_servers.common.errors import SaysoError
 
@@ -15,6 +15,7 @@ app = group("A chat gateway where no tool runs without someone's say-so.")
 app.add_typer(serve.app)
 app.add_typer(ask.app)
 app.add_typer(mcp.app)
+accounts.projects.add_typer(options.app)
 app.add_typer(accounts.projects, name="project")
 app.add_typer(accounts.users, name="user")
 app.add_typer(accounts.tokens, name="token")

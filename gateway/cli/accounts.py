@@ -12,7 +12,7 @@ from mcp_servers.common.tablefiles.names import counted
 if TYPE_CHECKING:
     from mcp_servers.common.transaction import Transaction
 
-projects = group("Add, list and remove projects.")
+projects = group("Add, list and remove projects, and switch their tools.")
 users = group("Add, list and remove a project's users.")
 tokens = group("Add, list and revoke tokens.")
 

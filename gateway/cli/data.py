@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.invocation import Invocation, Yes, command, confirm, group, print_table, printable, say
+from gateway.cli.options import how_to_turn_on_developer_tools
 from gateway.cli.tablefiles import progress_bar, with_read_options
 from mcp_servers.common.errors import BadInput
 from mcp_servers.common.tablefiles.names import counted, listed
@@ -32,11 +33,11 @@ async def open_catalog(invocation: Invocation) -> AsyncIterator[tuple["Catalog",
         yield Catalog(installation.context), operator
 
 
-async def say_how_to_reach(catalog: "Catalog", operator: "Caller") -> None:
+async def say_how_to_reach(invocation: Invocation, catalog: "Catalog", operator: "Caller") -> None:
     if not (await catalog.context.options.get(operator.project_id)).developer:
         say(
             "Developer Tools are off, so chat and MCP clients reach this data only through approved queries. "
-            "An admin can turn them on at the MCP Server page. Here, use `sayso data sql`."
+            + how_to_turn_on_developer_tools(invocation)
         )
 
 
@@ -87,7 +88,7 @@ async def add(
                     operator, source, origin, Taken.REPLACE if replace else Taken.REFUSE
                 )
             _report(loaded)
-        await say_how_to_reach(catalog, operator)
+        await say_how_to_reach(invocation, catalog, operator)
 
 
 @command(app, "refresh")

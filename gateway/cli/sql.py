@@ -85,4 +85,4 @@ async def connect_datasource(
         print(f"{connected.source.name}: {counted(connected.table_count, 'table')}")
         if connected.caution:
             say(connected.caution)
-        await say_how_to_reach(reader.catalog, operator)
+        await say_how_to_reach(invocation, reader.catalog, operator)

@@ -13,6 +13,7 @@ from typing import Any
 from gateway.accounts.users import Member, find_member, set_role
 from gateway.api.mcp.stdio import serve_stdio, serve_table
 from gateway.cli.invocation import Invocation, say
+from gateway.cli.options import how_to_turn_on_developer_tools
 from mcp_servers.common.caller import LOCAL_USER, Role, Route
 from mcp_servers.common.errors import NotFound
 from mcp_servers.common.tablefiles.options import ReadOptions
@@ -40,10 +41,7 @@ async def serve_project(invocation: Invocation, server: str, user: str | None) -
     async with invocation.project() as (installation, operator):
         caller = (await installation.database.write(member)).as_caller(operator.org_id, operator.project_id, Route.MCP)
         if server in ("data", "pipeline") and not (await installation.context.options.get(caller.project_id)).developer:
-            say(
-                "This server has no tools until an admin turns Developer Tools on, at the MCP Server page. "
-                f"To serve some files instead: sayso mcp {server} PATH..."
-            )
+            say(f"This server has no tools while Developer Tools are off. {how_to_turn_on_developer_tools(invocation)}")
         # The links to query tabs must lead to the running gateway, on whichever port that was started.
         settings = installation.settings
         linked = settings.server.model_copy(update={"public_url": invocation.server_url(settings)})

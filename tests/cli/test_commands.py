@@ -1,4 +1,6 @@
 import asyncio
+import json
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import httpx
 import pytest
 
 from tests.support.commands import run_sayso
+from tests.support.mcp import request
 from tests.support.waiting import eventually
 
 
@@ -102,7 +105,16 @@ def test_help_imports_nothing_heavy():
     assert "..." not in shown.stdout.partition("Commands:")[2]
 
 
-async def test_stdio_server_without_tools_says_why(run):
-    out, err = await run("mcp", "data")
+async def test_stdio_server_without_tools_names_the_command_that_gives_it_some(run):
+    listing = json.dumps(request("tools/list")) + "\n"
+    before, hint = await run("mcp", "data", stdin=listing)
 
-    assert (out, "turns Developer Tools on" in err) == ("", True)
+    switches, _ = await run(*shlex.split(hint.partition("with: sayso ")[2]))
+
+    assert "run_query" not in before
+    assert switches.split()[2:6] == ["developer-tools", "on", "execute", "off"]
+    assert "run_query" in (await run("mcp", "data", stdin=listing))[0]
+
+
+async def test_force_mode_keeps_developer_tools_off(run):
+    assert "Disable FORCE mode" in (await run("project", "set", "--force", "--developer-tools", expect=1))[1]
