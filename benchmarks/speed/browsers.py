@@ -51,6 +51,10 @@ class Browser(ABC):
         check("".join(answer.pieces), "".join(paced_model.tokens(tokens)))
         return answer
 
+    async def next_frame(self) -> str:
+        """Pings are answered only while this waits."""
+        return await self.socket.receive_str()
+
     async def close(self) -> None:
         await self.socket.close()
 
@@ -74,7 +78,7 @@ class JsonBrowser(Browser):
         await self.socket.send_str(dumps(message))
 
     async def receive(self) -> Json:
-        frame: Json = msgspec.json.decode(await self.socket.receive_str())
+        frame: Json = msgspec.json.decode(await self.next_frame())
         if frame["type"] == "error":
             raise WrongAnswer(frame["message"])
         return frame
@@ -102,11 +106,13 @@ class ChainlitBrowser(Browser):
     async def emit(self, *event: object) -> None:
         await self.socket.send_str(f"42{dumps(event)}")
 
+    async def next_frame(self) -> str:
+        while (packet := await super().next_frame()) == "2":
+            await self.socket.send_str("3")
+        return packet
+
     async def event(self) -> tuple[str, Any]:
-        while not (packet := await self.socket.receive_str()).startswith("42"):
-            if packet == "2":
-                await self.socket.send_str("3")
-        name, data = msgspec.json.decode(packet[2:])
+        name, data = msgspec.json.decode((await self.next_frame()).removeprefix("42"))
         return name, data
 
 

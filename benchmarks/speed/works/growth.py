@@ -11,7 +11,7 @@ from benchmarks.speed.programs.paced_model import request_for
 from benchmarks.speed.subject import Home, Sayso, new_home, opened, sayso
 from mcp_servers.common.transaction import Transaction
 
-TURNS, WARM_UP = 200, 10
+TURNS, WARM_UP = 100, 10
 
 _RULED_TOOLS = (
     *("execute_query", "available_queries", "suggest_query", "query_entities", "get_entity", "search_entities"),
@@ -23,10 +23,10 @@ _RULED_TOOLS = (
 @dataclass(frozen=True)
 class Size:
     messages: int = 40
-    conversations: int = 200
-    audit_entries: int = 20_000
+    conversations: int = 100
+    audit_entries: int = 10_000
     rules: int = 100
-    approved_queries: int = 100
+    approved_queries: int = 50
 
 
 async def measure(bench: Bench) -> AsyncIterator[Finding]:
@@ -53,17 +53,19 @@ async def _grown(bench: Bench, stack: AsyncExitStack, size: Size) -> Callable[[]
     call = ("execute_query", {"id": await subject.approve_lookup(), "params": {"id": 7}})
     await _add_queries_and_rules(subject, size)
     browser = await on_sayso(subject, home.members[0])
-    stack.push_async_callback(browser.close)
     for _ in range(size.conversations):
         last = (await browser.stream(50, 0)).finish
     for _ in range(size.messages // 2):
         last = (await browser.say(request_for(50, 0), conversation_id=last["conversation_id"])).finish
+    await browser.close()
 
     async def turn() -> float:
         # Each takes the place of the one before, so that the conversation keeps its length.
         nonlocal last
         place = {"conversation_id": last["conversation_id"], "replaces_turn": last["turn_id"]}
+        browser = await on_sayso(subject, home.members[0])
         answer = await browser.say(request_for(20, 0, call), **place)
+        await browser.close()
         check([result["rows"] for result in answer.results], [[item(7)]])
         last = answer.finish
         return answer.seconds

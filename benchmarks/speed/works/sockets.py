@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from benchmarks.speed.bench import Bench, Finding, listed
 from benchmarks.speed.browsers import Browser
@@ -15,34 +16,32 @@ async def measure(bench: Bench) -> AsyncIterator[Finding]:
         sizes = {}
         for name, chat in chats.items():
             # The first ones pay for what all share.
-            browsers = await _open(chat, 200)
-            before = chat.server.resident_bytes()
-            browsers += await _open(chat, COMPARED)
-            sizes[name] = (chat.server.resident_bytes() - before) / COMPARED / 1000
-            await _close(browsers)
+            async with _idle(chat, 200):
+                before = chat.server.resident_bytes()
+                async with _idle(chat, COMPARED):
+                    sizes[name] = (chat.server.resident_bytes() - before) / COMPARED / 1000
         ratio = sizes[SAYSO] / sizes[CHAINLIT]
         measured = f"{ratio:.2f}×: {listed(sizes, '{:.1f} kB')}"
         yield Finding("Memory per idle socket", measured, "≤ 0.7× Chainlit", ratio <= 0.7)
 
-        browsers = await _open(chats[SAYSO], HELD)
-        resident = chats[SAYSO].server.resident_bytes()
-        held = sum(await asyncio.gather(*map(_is_held, browsers)))
-        await _close(browsers)
+        async with _idle(chats[SAYSO], HELD) as listening:
+            resident = chats[SAYSO].server.resident_bytes()
+            # A socket is held if it still answers, if only to refuse an empty frame.
+            for browser in listening:
+                await browser.socket.send_str("{}")
+            held = sum('"error"' in frame for frame in await asyncio.gather(*listening.values()))
         yield Finding("Sockets in one process", f"{held:,} in {resident / 1e6:.0f} MB", f"{HELD:,}", held == HELD)
 
 
-async def _open(chat: Chat, count: int) -> list[Browser]:
-    browsers: list[Browser] = []
-    while len(browsers) < count:
-        browsers += await asyncio.gather(*(chat.open() for _ in range(AT_ONCE)))
-    return browsers
-
-
-async def _is_held(browser: Browser) -> bool:
-    """Whether it still answers, if only to refuse an empty frame."""
-    await browser.socket.send_str("{}")
-    return '"error"' in str((await browser.socket.receive()).data)
-
-
-async def _close(browsers: list[Browser]) -> None:
-    await asyncio.gather(*(browser.close() for browser in browsers))
+@asynccontextmanager
+async def _idle(chat: Chat, count: int) -> AsyncIterator[dict[Browser, asyncio.Task[str]]]:
+    """Each with the task that answers its pings until another frame comes."""
+    listening: dict[Browser, asyncio.Task[str]] = {}
+    while len(listening) < count:
+        for browser in await asyncio.gather(*(chat.open() for _ in range(AT_ONCE))):
+            listening[browser] = asyncio.create_task(browser.next_frame())
+    yield listening
+    for task in listening.values():
+        task.cancel()
+    await asyncio.wait(listening.values())
+    await asyncio.gather(*(browser.close() for browser in listening))
