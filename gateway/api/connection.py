@@ -54,26 +54,25 @@ class Connection:
     def is_closing(self) -> bool:
         return self._closing
 
-    def send(self, message: Mapping[str, object]) -> None:
+    def send(self, *messages: Mapping[str, object]) -> None:
         """Never waits: a reader that falls too far behind is closed, and resumes from a snapshot."""
         if self._closing:
             return
         if self._queued > self._limit:
             self.close(TRY_AGAIN, "This client reads too slowly. Reconnect and resume.")
             return
-        frame = jsontext.dumps(message)
-        self._queued += len(frame)
-        self._enqueue(message, frame)
+        for message in messages:
+            frame = jsontext.dumps(message)
+            self._queued += len(frame)
+            self._queue.append((message, frame))
+        # Only a socket that has to wait has a task of its own.
+        self._sender = self._sender or start_at_once(self._flush())
 
     def send_backlog(self, message: Mapping[str, object]) -> None:
         """For what was waiting before the socket opened. It is no sign of a slow reader, however much it is."""
         if not self._closing:
-            self._enqueue(message, None)
-
-    def _enqueue(self, message: Mapping[str, object], frame: str | None) -> None:
-        self._queue.append((message, frame))
-        # Only a socket that has to wait has a task of its own.
-        self._sender = self._sender or start_at_once(self._flush())
+            self._queue.append((message, None))
+            self._sender = self._sender or start_at_once(self._flush())
 
     def close(self, code: int, reason: str) -> None:
         if not self._closing:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.common.utils import escapeHtml
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from pygments import highlight
@@ -22,11 +23,13 @@ _FIRST_ALLOWANCE = 1_000
 
 _SAFE_LINK = re.compile(r"https?://|mailto:|/(?![/\\])|#", re.IGNORECASE)
 _MARKUP = re.compile(r"[\n*`_~)>|]")
+# One line that begins with a letter, in which nothing can be markup.
+_PLAIN = re.compile(r"[^\W\d_][^\0-\x1f\\*`_~\[&<]*(?<!\s)")
 _FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
 
 
 def render(text: str) -> str:
-    return _html(_FINAL, _FINAL.parse(text))
+    return _plain_paragraph(text) or _html(_FINAL, _FINAL.parse(text))
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +63,17 @@ class MarkdownStream:
         self._stale = self._stale or not self._line_has_words or _MARKUP.search(piece) is not None
         if not self._line_has_words or "\n" in piece:
             self._line_has_words = any(map(str.isalpha, piece.rpartition("\n")[2]))
-        return self._stale and self.size <= self._allowance
+        # White space alone changes nothing that can be seen.
+        return self._stale and self.size <= self._allowance and not piece.isspace()
 
     def update(self) -> Update:
         self._stale = False
         self._allowance -= self.size
+        text = "".join(self._open)
+        if paragraph := _plain_paragraph(text):
+            return Update("", paragraph)
         # A final "\r" may be half of a line break, so it stays as it is.
-        lines = re.split(r"\r\n|\r(?!\Z)|\n", "".join(self._open))
+        lines = re.split(r"\r\n|\r(?!\Z)|\n", text)
         tokens = _FINAL.parse("\n".join(lines))
         index, line = _first_open_block(tokens, lines)
         rest = "\n".join(lines[line:])
@@ -81,6 +88,11 @@ class MarkdownStream:
     def whole(self) -> str:
         """What `render` makes of all the text, for the price of the blocks that are not finished."""
         return "".join([*self._finished, render("".join(self._open))])
+
+
+def _plain_paragraph(text: str) -> str | None:
+    """Most first tokens and most of Sayso's own sentences need no parser."""
+    return f"<p>{escapeHtml(text)}</p>\n" if _PLAIN.fullmatch(text) else None
 
 
 def _first_open_block(tokens: Sequence[Token], lines: Sequence[str]) -> tuple[int, int]:

@@ -33,7 +33,8 @@ class Rendering:
         """Fields to add to the message. A draft that `more_follows` would outdate at once is not made."""
         kind = message["type"]
         if kind == "text_delta":
-            return await self._grow(message["conversation_id"], message["text"], wanted=not more_follows)
+            stream = self._stream(message["conversation_id"])
+            return await _update(stream) if stream.feed(message["text"]) and not more_follows else None
         if kind not in ("message", "conversation_snapshot", "turn_restarted"):
             return None
         stream = self._streams.pop(message["conversation_id"], None)
@@ -44,16 +45,18 @@ class Rendering:
             return {"message": (await with_html([stored]))[0]}
         if kind == "conversation_snapshot":
             turn = message["turn"]
-            draft = turn and await self._grow(message["conversation_id"], turn["draft"], wanted=True)
-            return {"messages": await with_html(message["messages"]), "turn": turn and turn | (draft or {})}
+            if turn and (stream := self._stream(message["conversation_id"])).feed(turn["draft"]):
+                turn = turn | await _update(stream)
+            return {"messages": await with_html(message["messages"]), "turn": turn}
         return None
 
-    async def _grow(self, conversation_id: str, piece: str, *, wanted: bool) -> Json | None:
-        stream = self._streams.get(conversation_id) or self._streams.setdefault(conversation_id, MarkdownStream())
-        if not (stream.feed(piece) and wanted):
-            return None
-        update = await _sized(stream.size, stream.update)
-        return {"html": update.html, "draft_html": update.draft}
+    def _stream(self, conversation_id: str) -> MarkdownStream:
+        return self._streams.get(conversation_id) or self._streams.setdefault(conversation_id, MarkdownStream())
+
+
+async def _update(stream: MarkdownStream) -> Json:
+    update = await _sized(stream.size, stream.update)
+    return {"html": update.html, "draft_html": update.draft}
 
 
 def _shown(message: Mapping[str, Any]) -> str:

@@ -146,8 +146,7 @@ def _resume(parts: Parts, connection: Connection, conversation_id: str, transact
             "next_cursor": cursor,
             "turn": parts.live.view(turn) if turn else None,
         }
-        for message in (snapshot, *forms):
-            connection.send(message)
+        connection.send(snapshot, *forms)
         _follow(parts, connection, conversation_id)
 
     transaction.after_commit(send)

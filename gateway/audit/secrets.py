@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -24,23 +23,24 @@ _SECRET_SHAPE = re.compile(r"sayso_[\w-]{30,}|\bsk-[\w-]{20,}|(?<=Bearer )[\w.~+
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}@")
 # A shorter value would also mask ordinary words.
 _MIN_KNOWN_LENGTH = 8
-_SHORT_TEXT, _REMEMBERED_TEXTS = 200, 1000
+# Short details are taken as they are, unless their JSON has one of these, as each match of the patterns above does.
+_SHORT_DETAILS = 2000
+_CLUES = ("pass", "secret", "token", "key", "authorization", "credential", "cookie", "sayso_", "sk-", "bearer ", "://")
 
 
 class Scrubber:
     def __init__(self, known: Iterable[str]) -> None:
         self._known = sorted({secret for secret in known if len(secret) >= _MIN_KNOWN_LENGTH}, key=len, reverse=True)
-        # Names, tools and verdicts come again in every entry.
-        self._scrub_short = lru_cache(_REMEMBERED_TEXTS)(self._scrub_any)
+        self._clues = (*_CLUES, *(jsontext.dumps(secret)[1:-1].lower() for secret in self._known))
 
     def scrub(self, details: Json) -> Json:
         """Each detail has a budget of its own, so that bulky arguments cannot crowd out the outcome."""
+        text = jsontext.dumps(details)
+        if len(text) <= _SHORT_DETAILS and text.isascii() and not any(map(text.lower().__contains__, self._clues)):
+            return details
         return {name: self._scrub_named(name, value, _Budget()) for name, value in details.items()}
 
     def scrub_text(self, text: str) -> str:
-        return self._scrub_short(text) if len(text) <= _SHORT_TEXT else self._scrub_any(text)
-
-    def _scrub_any(self, text: str) -> str:
         # A secret that straddles the cut must still be recognised.
         kept = text[: 2 * MAX_TEXT]
         for secret in self._known:
@@ -49,7 +49,7 @@ class Scrubber:
         return kept if len(text) <= MAX_TEXT else f"{kept[:MAX_TEXT]}… {_summary(text)}"
 
     def _scrub_named(self, name: str, value: Any, budget: "_Budget") -> Any:
-        return MASK if value and _names_a_secret(name[-20:]) else self._scrub(value, budget)
+        return MASK if value and _SECRET_NAME.search(name[-20:]) else self._scrub(value, budget)
 
     def _scrub(self, value: Any, budget: "_Budget") -> Any:
         """This runs under the write lock, so its work is bounded too."""
@@ -70,11 +70,6 @@ class Scrubber:
 @dataclass(slots=True)
 class _Budget:
     left: int = MAX_DETAIL
-
-
-@lru_cache(_REMEMBERED_TEXTS)
-def _names_a_secret(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
 
 
 def _summary(text: str) -> str:

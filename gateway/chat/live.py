@@ -19,7 +19,8 @@ TURN_LIVE = "turn.live"
 # Keeps each piece within what one notification between processes can carry.
 _PIECE_CHARACTERS = 1000
 
-Listener = Callable[[Json], None]
+# Takes one message or several.
+Listener = Callable[..., None]
 
 
 @dataclass(slots=True)
@@ -106,17 +107,18 @@ class Live:
     def _hear_step(self, event: Event) -> None:
         message = event.data["message"]
         kind, turn_id = message["type"], message["turn_id"]
+        missed = []
         if kind == "message":
             whole, text = event.data["text"], self._texts.get(turn_id) or _Text("")
             if rest := whole[text.length :]:
                 ids = {"conversation_id": message["conversation_id"], "turn_id": turn_id}
-                self._relay(event, {"type": "text_delta", "text": rest} | ids)
+                missed.append({"type": "text_delta", "text": rest} | ids)
             self._texts[turn_id] = _Text(whole)
         elif kind == "turn_restarted":
             self._texts[turn_id] = _Text(message["text"])
         elif kind == "turn_finished":
             self._texts.pop(turn_id, None)
-        self._relay(event, message)
+        self._relay(event, *missed, message)
 
     def _hear_call(self, event: Event) -> None:
         view = event.data["view"]
@@ -124,8 +126,7 @@ class Live:
             ids = {"conversation_id": event.data["conversation_id"], "turn_id": event.data["turn_id"]}
             self._relay(event, {"type": "mcp_tool"} | ids | view)
 
-    def _relay(self, event: Event, message: Json) -> None:
-        for listener in tuple(
-            self._listeners.get((event.project_id, event.data["user_id"], message["conversation_id"]), ())
-        ):
-            listener(message)
+    def _relay(self, event: Event, *messages: Json) -> None:
+        key = (event.project_id, event.data["user_id"], messages[0]["conversation_id"])
+        for listener in tuple(self._listeners.get(key, ())):
+            listener(*messages)

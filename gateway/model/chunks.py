@@ -73,7 +73,7 @@ class ChunkReader:
         if not self._is_stream or b"\n" not in received:
             return []
         *lines, self._rest = self._rest.split(b"\n")
-        return [chunk for line in lines if not self.done and (chunk := self._line(line))]
+        return [chunk for line in lines if (line or self._data) and not self.done and (chunk := self._line(line))]
 
     def finish(self) -> list[Chunk]:
         if self._is_stream is not False:

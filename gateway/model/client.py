@@ -130,8 +130,9 @@ def _deltas(chunks: list[Chunk], assembler: Assembler) -> Iterator[Delta]:
         for chunk in chunks:
             deltas += assembler.feed(chunk)
     finally:
-        for kind, alike in groupby(deltas, type):
-            yield kind("".join([delta.text for delta in alike]))
+        if len(deltas) > 1:
+            deltas = [kind("".join(delta.text for delta in alike)) for kind, alike in groupby(deltas, type)]
+        yield from deltas
 
 
 async def _next(response: AsyncGenerator[bytes], assembler: Assembler) -> bytes | None:

@@ -46,6 +46,9 @@ class TagParser:
 
     def feed(self, text: str) -> list[Delta]:
         self._held += text
+        # Most tokens are plain words.
+        if text and self._held == text and self._state == self._prose and not _SPECIAL.search(text):
+            self._show(len(text))
         while self._held and self._state():
             pass
         deltas, self._deltas = self._deltas, []

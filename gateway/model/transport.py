@@ -3,8 +3,9 @@
 Bodies go out and come back as bytes: the package's typed chunks cost five times as much per token.
 """
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import aiohttp
 import httpx2
@@ -52,7 +53,9 @@ class Transport:
             )
             assert isinstance(response, httpx2.Response)
             try:
-                async for received in response.aiter_bytes():
+                # What needs no decoding is taken from the stream itself, which spares each token three layers.
+                plain = "content-encoding" not in response.headers and not response.is_closed
+                async for received in cast(AsyncIterable[bytes], response.stream) if plain else response.aiter_bytes():
                     yield received
             finally:
                 await response.aclose()

@@ -28,7 +28,7 @@ class ProjectCache(Generic[T]):
             loading = asyncio.ensure_future(self._load(project_id))
             entry = self._entries[project_id] = (time.monotonic() + MAX_AGE_SECONDS, loading)
             loading.add_done_callback(lambda _: self._drop_if_failed(project_id, loading))
-        return await asyncio.shield(entry[1])
+        return entry[1].result() if entry[1].done() else await asyncio.shield(entry[1])
 
     def _drop_if_failed(self, project_id: str, loading: asyncio.Future[T]) -> None:
         entry = self._entries.get(project_id)

@@ -39,16 +39,19 @@ def writing_engine(url: URL) -> Engine:
     engine = create_engine(url.set(drivername=_DRIVERS[url.drivername][0]), **_options(url))
     if url.drivername == "sqlite":
         event.listen(engine, "connect", _prepare_sqlite)
-        lock = "BEGIN IMMEDIATE"
-    else:
-        lock = f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
 
     @event.listens_for(engine, "begin")
-    def take_lock(connection: Connection) -> None:
+    def lock_unless_told(connection: Connection) -> None:
         if not connection.get_execution_options().get("unlocked"):
-            send(connection, lock)
+            take_lock(connection)
 
     return engine
+
+
+def take_lock(connection: Connection) -> None:
+    """Begins a transaction on the driver, which holds the write lock until it ends."""
+    sqlite = connection.dialect.name == "sqlite"
+    send(connection, "BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
 
 
 def reading_engine(url: URL) -> AsyncEngine:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Dialect
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql import ClauseElement
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -72,15 +73,24 @@ class _Form:
 
 
 def send(connection: Connection, sql: str, parameters: Sequence[Any] | Values = (), *, fetch: bool = False) -> Any:
-    """The rows, or else the driver's cursor. It fails with the errors that `execute` would raise."""
-    dialect, driver = connection.dialect, connection.connection.dbapi_connection
-    assert driver
-    try:
+    """The rows, or else the driver's cursor."""
+
+    def execute(driver: DBAPIConnection) -> Any:
         cursor = driver.cursor()
         cursor.execute(sql, parameters)
         return cursor.fetchall() if fetch else cursor
+
+    return on_driver(connection, execute)
+
+
+def on_driver(connection: Connection, work: Callable[[DBAPIConnection], Any]) -> Any:
+    """It fails with the errors that `Connection.execute` would raise."""
+    dialect, driver = connection.dialect, connection.connection.dbapi_connection
+    assert driver
+    try:
+        return work(driver)
     except dialect.loaded_dbapi.Error as error:
         if lost := dialect.is_disconnect(error, driver, None):
             connection.invalidate(error)
         base = dialect.loaded_dbapi.Error
-        raise DBAPIError.instance(sql, None, error, base, connection_invalidated=lost, dialect=dialect) from error
+        raise DBAPIError.instance(None, None, error, base, connection_invalidated=lost, dialect=dialect) from error

@@ -10,8 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
+from mcp_servers.common.engines import take_lock
 from mcp_servers.common.errors import Unavailable
-from mcp_servers.common.prepared import send
+from mcp_servers.common.prepared import on_driver, send
 from mcp_servers.common.transaction import Event, Journal, Transaction
 
 GROUP_SIZE = 64
@@ -92,11 +93,11 @@ class Writer:
             events = [event for transaction in done for event in transaction.events]
             if self._journal and (records or events):
                 self._journal.append(connection, records, events)
-            connection.commit()
+            on_driver(connection, lambda driver: driver.commit())
             if self._journal and (records or events):
                 self._journal.committed()
         except BaseException:
-            connection.rollback()
+            _roll_back(connection)
             raise
 
     def _apply(self, connection: Connection, job: Job, *, alone: bool) -> None:
@@ -115,24 +116,29 @@ class Writer:
                 raise
             job.error = error
             if alone:
-                connection.rollback()
+                _roll_back(connection)
             else:
                 send(connection, "ROLLBACK TO SAVEPOINT job")
         else:
             job.transaction = transaction
 
     def _begin(self, *, locked: bool) -> Connection:
-        if self._connection:
-            try:
-                self._connection.execution_options(unlocked=not locked).begin()
-                return self._connection
-            except DBAPIError as error:
-                # The server may have restarted since the last commit. Nothing has been done yet.
-                if not error.connection_invalidated:
-                    raise
-                self._disconnect()
-        self._connection = self._engine.connect()
-        self._connection.execution_options(unlocked=not locked).begin()
+        """Transactions begin and end on the driver: SQLAlchemy's own would cost a tenth of a short write."""
+        connection = self._connected()
+        if not locked:
+            return connection
+        try:
+            take_lock(connection)
+        except DBAPIError as error:
+            # The server may have restarted since the last commit. Nothing has been done yet.
+            if not error.connection_invalidated:
+                raise
+            self._disconnect()
+            take_lock(connection := self._connected())
+        return connection
+
+    def _connected(self) -> Connection:
+        self._connection = self._connection or self._engine.connect().execution_options(unlocked=True)
         return self._connection
 
     def _disconnect(self) -> None:
@@ -140,3 +146,8 @@ class Writer:
             self._connection.invalidate()
             self._connection.close()
             self._connection = None
+
+
+def _roll_back(connection: Connection) -> None:
+    if not connection.invalidated:
+        on_driver(connection, lambda driver: driver.rollback())

@@ -99,3 +99,9 @@ def test_endless_block_costs_no_more_than_linear(opening, piece):
         return sum(len(update.draft) for update in streamed([opening, *[piece] * count]))
 
     assert drafted(2000) < 5 * drafted(500)
+
+
+@settings(max_examples=300)
+@given(st.text(st.sampled_from("aé1 <>/\"'!]#|-+.:()=@\\*`_~[&;\t\u00a0\u2028"), max_size=12))
+def test_shortcut_for_a_plain_line_gives_what_the_parser_does(rest):
+    assert render(f"A{rest}") == render(f"A{rest}\n")

@@ -16,7 +16,7 @@ from benchmarks.speed.callers import McpCaller
 from benchmarks.speed.items import COLUMNS, ITEMS, item
 from benchmarks.speed.subject import sayso
 
-CALLERS, SECONDS, ROUNDS = 16, 4, 3
+CALLERS, SECONDS, ROUNDS = 16, 3, 3
 REPEATED = 100
 
 LookUp = Callable[[McpCaller, int], Awaitable[Any]]

@@ -11,7 +11,7 @@ from benchmarks.speed.chats import CHAINLIT, SAYSO, Chat, chat_servers
 from benchmarks.speed.programs.paced_model import request_for
 
 STREAMS, PAUSE_MS, TOKENS, ROUNDS = 32, 20, 300, 3
-FIRST_TOKENS = 200
+FIRST_TOKENS = 100
 
 
 async def measure(bench: Bench) -> AsyncIterator[Finding]:

@@ -28,6 +28,7 @@ MAX_THREADS = 4
 # DuckDB counts only some of what it allocates. The rest of a worker's memory is for what it does not.
 BUFFER_SHARE = 0.75
 
+_ROW_GROUP = 122_880
 _LOCK_DOWN = """
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL Calendar = 'gregorian';
@@ -213,6 +214,9 @@ class LoadedTables(DuckDb):
     def _open(self) -> DuckDBPyConnection:
         connection = connect(":memory:", self.bounds)
         tables = self.source.tables
+        if all((table.row_count or 0) <= _ROW_GROUP for table in tables):
+            # Threads share a scan by row groups. With one to a table, a second thread only adds hand-overs.
+            connection.execute("SET threads = 1")
         for table, stored in zip(tables, attach_tables(connection, tables, self.bounds), strict=True):
             connection.execute(f"CREATE VIEW {quoted(table.name)} AS FROM {quoted(stored, STORED_TABLE)}")
         return connection
