@@ -50,8 +50,26 @@ def _event(delta: dict[str, Any], finish: str | None = None) -> bytes:
 
 
 @cache
-def _token_event(token: str) -> bytes:
-    return _event({"content": token})
+def _token_chunk(token: str) -> bytes:
+    event = _event({"content": token})
+    return b"%x\r\n%s\r\n" % (len(event), event)
+
+
+async def _pace(transport: asyncio.Transport, count: int, pause_ms: int) -> None:
+    """Writes HTTP chunks from timers. With a coroutine's sleep for each, the model would need a core of its own."""
+    loop = asyncio.get_running_loop()
+    began, chunks, over = loop.time(), [_token_chunk(token) for token in tokens(count)], asyncio.Event()
+
+    def write(number: int) -> None:
+        if not transport.is_closing():
+            transport.write(chunks[number])
+        if number + 1 == count or transport.is_closing():
+            over.set()
+        else:
+            loop.call_at(began + (number + 1) * pause_ms / 1000, write, number + 1)
+
+    write(0)
+    await over.wait()
 
 
 async def _complete(request: web.Request) -> web.StreamResponse:
@@ -64,12 +82,8 @@ async def _complete(request: web.Request) -> web.StreamResponse:
         await response.write(_event({"tool_calls": [call]}))
     else:
         count, pause_ms = map(int, asked.groups()) if (asked := _ASKED.search(text)) else (10, 0)
-        loop = asyncio.get_running_loop()
-        began = loop.time()
-        for number, token in enumerate(tokens(count)):
-            if number and pause_ms:
-                await asyncio.sleep(began + number * pause_ms / 1000 - loop.time())
-            await response.write(_token_event(token))
+        assert request.transport
+        await _pace(request.transport, count, pause_ms)
     await response.write_eof(_event({}, "stop") + b"data: [DONE]\n\n")
     return response
 

@@ -8,11 +8,16 @@ from benchmarks.speed.bench import Bench, Finding, check, median_ms, p99_ms
 from benchmarks.speed.browsers import JsonBrowser, on_sayso
 from benchmarks.speed.subject import sayso
 
-PROMPTS, TOKENS, PAUSE_MS = 100, 500, 20
-TURN_SECONDS = TOKENS * PAUSE_MS / 1000
+PROMPTS, TURN_SECONDS = 50, 10
+PAUSES_MS = (100, 20)
 
 
 async def measure(bench: Bench) -> AsyncIterator[Finding]:
+    for pause_ms in PAUSES_MS:
+        yield await _with_tokens_every(bench, pause_ms)
+
+
+async def _with_tokens_every(bench: Bench, pause_ms: int) -> Finding:
     async with sayso(bench) as subject:
         admins = [await on_sayso(subject, person) for person in subject.home.admins]
         streams = [await on_sayso(subject, person) for person in subject.home.members]
@@ -23,7 +28,7 @@ async def measure(bench: Bench) -> AsyncIterator[Finding]:
         async def keep_streaming(browser: JsonBrowser, place: int) -> None:
             await asyncio.sleep(TURN_SECONDS * place / len(streams))
             while not measured.is_set():
-                await browser.stream(TOKENS, PAUSE_MS)
+                await browser.stream(TURN_SECONDS * 1000 // pause_ms, pause_ms)
 
         async with asyncio.TaskGroup() as tasks:
             for place, browser in enumerate(streams):
@@ -32,8 +37,8 @@ async def measure(bench: Bench) -> AsyncIterator[Finding]:
             waits = [wait for number in range(PROMPTS) for wait in await _prompt(requester, admins, number)]
             measured.set()
         await asyncio.gather(*(browser.close() for browser in (*admins, *streams, requester)))
-    work = f"A prompt reaching {len(admins)} admins, with {len(streams)} turns streaming"
-    yield Finding(
+    work = f"A prompt reaching {len(admins)} admins, with {len(streams)} turns streaming {pause_ms} ms apart"
+    return Finding(
         work, f"p99 {p99_ms(waits):.0f} ms, median {median_ms(waits):.0f} ms", "p99 < 100 ms", p99_ms(waits) < 100
     )
 
