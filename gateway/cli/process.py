@@ -1,5 +1,6 @@
 """Fits the interpreter and the system's limits to a process that serves for a long time."""
 
+import asyncio
 import gc
 import resource
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager, suppress
 
 # New objects between two collections. With Python's 700, nearly every turn would pay for several.
 _YOUNG_OBJECTS = 10_000
+# By then the model's client has been loaded in the background.
+_SETTLED_SECONDS = 5
 
 
 @contextmanager
@@ -19,6 +22,7 @@ def starting_up() -> Iterator[None]:
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
+        asyncio.get_running_loop().call_later(_SETTLED_SECONDS, gc.freeze)
 
 
 def allow_many_sockets() -> None:

@@ -14,7 +14,6 @@ from mcp_servers.data.results import Result
 from mcp_servers.data.schema import Schema
 from mcp_servers.pipeline.compiler.parse import parse
 from mcp_servers.pipeline.compiler.resolve import resolve
-from mcp_servers.pipeline.sql.statement import to_sql
 from mcp_servers.pipeline.substrait.job import run_plan
 from mcp_servers.pipeline.substrait.plan import Plan, to_plan
 
@@ -39,6 +38,9 @@ class Run:
 
 
 def compile_pipeline(pipeline: Json, schema: Schema, mode: Mode) -> Compiled:
+    # sqlglot is slow to import, and a server starts without it.
+    from mcp_servers.pipeline.sql.statement import to_sql
+
     query = resolve(parse(pipeline), schema, clock.now())
     return Compiled(pipeline, mode, to_sql(query, schema), to_plan(query) if mode == "substrait" else None)
 
