@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeGuard
 
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
@@ -29,9 +29,14 @@ class Job:
     error: Exception | None = None
 
 
+def _is_outage(error: Exception) -> TypeGuard[DBAPIError]:
+    lost = isinstance(error, DBAPIError) and error.connection_invalidated
+    return lost or isinstance(error, OperationalError | InterfaceError)
+
+
 def unavailable(error: Exception) -> Exception:
     """Turns a failure of the database itself into an error for users; others are returned as they are."""
-    if not isinstance(error, OperationalError | InterfaceError):
+    if not _is_outage(error):
         return error
     cause = next(iter(str(error.orig).splitlines()), "no reason given")
     failure = Unavailable(f"The database is not available: {cause}. Try again shortly.", code="database")
@@ -71,7 +76,7 @@ class Writer:
                 try:
                     self._commit(jobs, heard)
                 except Exception as error:
-                    if isinstance(error, OperationalError | InterfaceError):
+                    if _is_outage(error) or (self._connection and self._connection.invalidated):
                         self._disconnect()
                     for job in jobs:
                         job.error = job.error or unavailable(error)
@@ -112,7 +117,7 @@ class Writer:
                 sequel(transaction)
         except Exception as error:
             # A full disk or a lost connection ends the whole transaction, not only this savepoint.
-            if isinstance(error, OperationalError | InterfaceError):
+            if _is_outage(error) or connection.invalidated:
                 raise
             job.error = error
             if alone:

@@ -1,11 +1,12 @@
 import asyncio
 import threading
+import time
 
 import pytest
 from sqlalchemy import insert, select
 
 from mcp_servers.common import clock
-from mcp_servers.common.errors import Conflict
+from mcp_servers.common.errors import Conflict, Unavailable
 from mcp_servers.common.options import change_options
 from mcp_servers.common.schema import new_id, organisations
 from tests.support.storage import both_databases
@@ -69,3 +70,19 @@ async def test_failed_write_does_not_fail_a_catch_up_in_its_group(database):
     _, failure, heard = await asyncio.gather(holding, failing, catching_up, return_exceptions=True)
 
     assert (type(failure), heard, await database.read(names)) == (Conflict, None, [])
+
+
+async def test_writes_go_on_after_a_connection_is_lost_in_the_middle_of_one(database):
+    def lose(transaction):
+        connection = transaction.connection
+        if connection.dialect.name == "sqlite":
+            connection.connection.dbapi_connection.close()
+        else:
+            connection.exec_driver_sql("SET idle_in_transaction_session_timeout = 10")
+            time.sleep(0.3)
+        connection.execute(select(1))
+
+    with pytest.raises(Unavailable):
+        await database.write(lose)
+
+    assert await database.write(lambda transaction: transaction.connection.scalar(select(2))) == 2
