@@ -97,10 +97,12 @@ async def open_parts(installation: Installation, *, serving: bool) -> AsyncItera
             background.spawn(Upkeep(database, link, gate, ledger).run())
             background.spawn(turns.keep_up())
             background.spawn(keep_pruning(database, settings.retention))
-            background.spawn(servers.reader.warm())
             background.spawn(servers.reader.catalog.keep_swept())
             if settings.approvals.webhook_url:
                 background.spawn(Webhook(database, settings).run())
+
+        def warm_up() -> None:
+            background.spawn(servers.reader.warm())
             if settings.model.configured:
                 background.spawn(model.warm())
 
@@ -138,6 +140,7 @@ async def open_parts(installation: Installation, *, serving: bool) -> AsyncItera
             forms=forms,
             audience=audience,
             metrics=Metrics(database, lambda: len(audience)),
+            warm_up=warm_up,
             drain=drain,
         )
 

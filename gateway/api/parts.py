@@ -62,6 +62,8 @@ class Parts:
     forms: Forms
     audience: Audience
     metrics: Metrics
+    # Loads in the background what the first query and the first turn would wait for.
+    warm_up: Callable[[], None]
     # Takes no new turns, and waits a while for running turns and calls.
     drain: Callable[[], Awaitable[None]]
 

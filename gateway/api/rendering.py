@@ -37,11 +37,11 @@ class Rendering:
             return await _update(stream) if stream.feed(message["text"]) and not more_follows else None
         if kind not in ("message", "conversation_snapshot", "turn_restarted"):
             return None
-        stream = self._streams.pop(message["conversation_id"], None)
+        ended = self._streams.pop(message["conversation_id"], None)
         if kind == "message":
             stored = message["message"]
-            if stream and stream.has_streamed(_shown(stored)):
-                return {"message": {**stored, "html": await _sized(stream.size, stream.whole)}}
+            if ended and ended.has_streamed(_shown(stored)):
+                return {"message": {**stored, "html": await _sized(ended.size, ended.whole)}}
             return {"message": (await with_html([stored]))[0]}
         if kind == "conversation_snapshot":
             turn = message["turn"]

@@ -50,6 +50,7 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._on_ready()
+        self._parts.warm_up()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Sockets stay open during the drain, so that their turns are seen to finish."""
