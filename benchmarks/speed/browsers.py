@@ -25,7 +25,8 @@ class Answer:
     pieces: list[str] = field(default_factory=list)
     arrivals: list[float] = field(default_factory=list)
     seconds: float = 0
-    # Sayso's last frame, and the results of its calls.
+    # Sayso's last message as rendered, its last frame, and the results of its calls.
+    html: str = ""
     finish: Json = field(default_factory=dict)
     results: list[Any] = field(default_factory=list)
     _sent_at: float = field(default_factory=time.perf_counter)
@@ -68,6 +69,8 @@ class JsonBrowser(Browser):
         while (frame := await self.receive())["type"] != "turn_finished":
             if frame["type"] == "text_delta":
                 answer.add(frame["text"])
+            elif frame["type"] == "message":
+                answer.html = frame["message"]["html"]
             elif frame["type"] == "mcp_tool" and frame["status"] != "started":
                 answer.results.append(frame["result"])
         answer.finish = frame

@@ -43,7 +43,7 @@ def environment(more: Mapping[str, str] = {}) -> dict[str, str]:
 async def serving(
     command: Sequence[object], folder: Path, variables: Mapping[str, str] = {}, path: str = "/"
 ) -> AsyncIterator[Server]:
-    """The server counts as started once it answers a request for `path`, whatever the answer."""
+    """The server counts as started once it answers a request for `path`, other than with a 5xx."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     folder.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ async def serving(
 
 async def _answers(url: str) -> bool:
     try:
-        async with aiohttp.request("GET", url):
-            return True
+        async with aiohttp.request("GET", url) as response:
+            return response.status < 500
     except aiohttp.ClientError:
         return False

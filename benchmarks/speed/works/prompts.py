@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from itertools import pairwise
 
 from benchmarks.speed.bench import Bench, Finding, check, median_ms, p99_ms
 from benchmarks.speed.browsers import JsonBrowser, on_sayso
@@ -24,11 +25,13 @@ async def _with_tokens_every(bench: Bench, pause_ms: int) -> Finding:
         requester = await on_sayso(subject, subject.home.members[0])
         await requester.stream(200, 1)
         measured = asyncio.Event()
+        gaps: list[float] = []
 
         async def keep_streaming(browser: JsonBrowser, place: int) -> None:
             await asyncio.sleep(TURN_SECONDS * place / len(streams))
             while not measured.is_set():
-                await browser.stream(TURN_SECONDS * 1000 // pause_ms, pause_ms)
+                arrivals = (await browser.stream(TURN_SECONDS * 1000 // pause_ms, pause_ms)).arrivals
+                gaps.extend(later - earlier for earlier, later in pairwise(arrivals))
 
         async with asyncio.TaskGroup() as tasks:
             for place, browser in enumerate(streams):
@@ -38,9 +41,8 @@ async def _with_tokens_every(bench: Bench, pause_ms: int) -> Finding:
             measured.set()
         await asyncio.gather(*(browser.close() for browser in (*admins, *streams, requester)))
     work = f"A prompt reaching {len(admins)} admins, with {len(streams)} turns streaming {pause_ms} ms apart"
-    return Finding(
-        work, f"p99 {p99_ms(waits):.0f} ms, median {median_ms(waits):.0f} ms", "p99 < 100 ms", p99_ms(waits) < 100
-    )
+    found = f"p99 {p99_ms(waits):.0f} ms, median {median_ms(waits):.0f} ms; text came every {median_ms(gaps):.0f} ms"
+    return Finding(work, found, "p99 < 100 ms", p99_ms(waits) < 100)
 
 
 async def _prompt(requester: JsonBrowser, admins: list[JsonBrowser], number: int) -> list[float]:

@@ -11,13 +11,14 @@ from benchmarks.speed.subject import ENTITIES, sayso
 
 TIMES, WARM_UP = 300, 30
 
-# Each gives the nth message, and a test of its call's result.
-_KINDS: dict[str, Callable[[int], tuple[str, Callable[[Any], bool]]]] = {
-    "the time": lambda _: ("What time is it in Tokyo?", lambda result: result["timezone"] == "Asia/Tokyo"),
-    "an approved query": lambda n: (f"Price of item {n}", lambda result: result["rows"] == [item(n)]),
+# Each gives the nth message, a test of its call's result, and words that its answer has.
+_KINDS: dict[str, Callable[[int], tuple[str, Callable[[Any], bool], str]]] = {
+    "the time": lambda _: ("What time is it in Tokyo?", lambda found: found["timezone"] == "Asia/Tokyo", "Tokyo"),
+    "an approved query": lambda n: (f"Price of item {n}", lambda found: found["rows"] == [item(n)], "gives 1 row"),
     "a list of entities": lambda _: (
         "Show me recent products",
-        lambda result: result["pagination"]["total"] == ENTITIES,
+        lambda found: found["pagination"]["total"] == ENTITIES,
+        f"{ENTITIES:,}",
     ),
 }
 
@@ -29,9 +30,10 @@ async def measure(bench: Bench) -> AsyncIterator[Finding]:
         for kind, question in _KINDS.items():
             own, least = [], []
             for number in range(WARM_UP + TIMES):
-                text, is_right = question(number)
+                text, is_right, words = question(number)
                 answer = await ours.say(text)
                 check([is_right(result) for result in answer.results], [True])
+                check((words in answer.finish["text"], words in answer.html), (True, True))
                 own.append(answer.seconds)
                 least.append((await bare.say(text)).seconds)
             own_ms, least_ms = median_ms(own[WARM_UP:]), median_ms(least[WARM_UP:])

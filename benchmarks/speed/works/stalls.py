@@ -33,7 +33,9 @@ async def measure(bench: Bench) -> AsyncIterator[Finding]:
         for name, chore in chores.items():
             gap, start = await _longest_waits(browser, chore())
             measured = f"longest gap {gap:.0f} ms; slowest first token {start:.0f} ms"
-            yield Finding(f"A stream during {name}", measured, f"gap < {LONGEST_GAP_MS} ms", gap < LONGEST_GAP_MS)
+            yield Finding(
+                f"A stream during {name}", measured, f"< {LONGEST_GAP_MS} ms", max(gap, start) < LONGEST_GAP_MS
+            )
         await browser.close()
 
 
@@ -67,10 +69,10 @@ async def _upload(subject: Sayso, path: str, file: Path, **fields: str) -> None:
 
 
 async def _query(subject: Sayso) -> None:
-    sql = "SELECT count(DISTINCT md5(a.name || b.id)) AS pairs FROM items a, items b WHERE b.id < 30"
+    sql = "SELECT count(DISTINCT md5(a.name || ':' || b.id)) AS pairs FROM items a, items b WHERE b.id < 30"
     arguments = {"id": await subject.approve_query({"name": "Pairs", "sql": sql})}
     call = await subject.ask_as_admin("POST", "/tools/execute_query/call", json={"arguments": arguments})
-    check(call["status"], "completed")
+    check(call["result"]["rows"], [{"pairs": 30 * items.ITEMS}])
 
 
 async def _export_graph(subject: Sayso) -> None:
