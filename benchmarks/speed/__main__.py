@@ -4,7 +4,6 @@ python -m benchmarks.speed [WORK ...]
 """
 
 import argparse
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +16,7 @@ from benchmarks.speed.bench import Bench
 from benchmarks.speed.peers import PROGRAMS
 from benchmarks.speed.processes import PORT, serving
 from benchmarks.speed.works import growth, lookups, prompts, questions, relay, soak, sockets, stalls, starting
+from mcp_servers.common.handles import allow_many_handles
 
 WORKS = {
     module.__name__.rpartition(".")[2]: module
@@ -47,8 +47,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.works) - WORKS.keys():
         parser.error(f"there is no work named {min(unknown)}; there are {', '.join(WORKS)}")
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_many_handles()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     # Not the system's temporary folder: that may be in memory, where no commit is durable.
     with tempfile.TemporaryDirectory(dir=arguments.cache) as scratch:

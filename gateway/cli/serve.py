@@ -26,7 +26,8 @@ async def serve(
     """Run the gateway, the web UI and the MCP endpoints."""
     import socket
 
-    from gateway.cli.process import allow_many_sockets, starting_up
+    from gateway.cli.collector import starting_up
+    from mcp_servers.common.handles import allow_many_handles
 
     with starting_up():
         from gateway.api.server import Server, listen
@@ -35,7 +36,7 @@ async def serve(
         from gateway.cli.workers import stop_with_supervisor, supervise
         from gateway.operations.logs import configure_logs
 
-    allow_many_sockets()
+    allow_many_handles()
     flags = {name: value for name, value in {"host": host, "port": port}.items() if value is not None}
     settings = invocation.settings(server=flags)
     configure_logs(settings.operations, Scrubber(settings.secrets()))

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from mcp_servers.common.errors import SaysoError
+from mcp_servers.common.handles import allow_many_handles
 from mcp_servers.data.catalog.entries import Datasource
 from mcp_servers.data.connectors.connector import Bounds, Connector
 from mcp_servers.data.connectors.kinds import open_connector
@@ -129,9 +130,7 @@ def _limit(bounds: Bounds) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Each loaded table is an open file.
-    with suppress(ValueError):
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    allow_many_handles()
     sys.setrecursionlimit(MAX_NESTING_FRAMES)
 
 

@@ -1,10 +1,9 @@
-"""Fits the interpreter and the system's limits to a process that serves for a long time."""
+"""Fits Python's garbage collector to a process that serves for a long time."""
 
 import asyncio
 import gc
-import resource
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 # New objects between two collections. With Python's 700, nearly every turn would pay for several.
 _YOUNG_OBJECTS = 10_000
@@ -23,10 +22,3 @@ def starting_up() -> Iterator[None]:
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
         asyncio.get_running_loop().call_later(_SETTLED_SECONDS, gc.freeze)
-
-
-def allow_many_sockets() -> None:
-    """A shell's limit on open files is often 1,024."""
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
