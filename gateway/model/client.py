@@ -29,7 +29,7 @@ LONGEST_PAUSE_SECONDS = 30
 # How long to wait for the end of a finished response, without which its connection cannot be used again.
 DRAIN_SECONDS = 0.05
 # With more streams than this, each is read in turns and its tokens go on joined, so that the loop keeps time to spare.
-CROWD = 50
+CROWD = 20
 CROWDED_READS_PER_SECOND = 1000
 
 _ROLES: dict[str, type[System | User | Assistant]] = {"system": System, "user": User, "assistant": Assistant}
